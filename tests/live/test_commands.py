@@ -58,6 +58,9 @@ def test_a_trial_from_the_command_line(run, tmp_path):
     status = json.loads(run("status", "--json", "--overdue"))
     assert (status["phase"], status["observed"], status["lost"], status["planned"]) == ("stopped", 2, 1, 150)
     assert re.search(rf"\n001,1,0.5,f,{arm},.*,-0.2,observed", run("export"))
+    run("export", "--out", file := tmp_path / "table.csv")
+    assert "--force" in run("log", "--out", file, status=2) and "Dose was late" not in file.read_text()
+    assert run("log", "--out", file, "--force") and "Dose was late" in file.read_text()
     assert "Dose was late" in run("log") and "3 enrolled of 150" in run("status")
     assert status["head"] in run("verify", "--head", status["head"]) and status["head"] in run("backup", tmp_path / "b")
     assert "95% interval" in run("analyze", "--repeats", "10") and json.loads(

@@ -63,8 +63,20 @@ def test_an_export_never_replaces_the_trial(tmp_path):
     trial = started(path := tmp_path / "trial.csv", 1)
     for target in (path, tmp_path / "trial.db"):
         with pytest.raises(InputError, match="cannot write"):
-            trial.export(target)
+            trial.export(target, force=True)
     assert trial.verify().allocations == 1
+
+
+def test_a_file_is_replaced_only_by_force_and_a_refusal_unblinds_nothing(path, tmp_path):
+    trial, file = blinded(path), tmp_path / "outcomes.csv"
+    head = trial.status().head
+    for write, heading in ((trial.export, "patient"), (trial.log, "kind")):
+        file.write_text("a site's own data")
+        with pytest.raises(InputError, match=r"already exists.*--force"):
+            write(file, unblind=True, why="board")
+        assert file.read_text() == "a site's own data" and trial.status().head == head
+        write(file, force=True)
+        assert heading in file.read_text().splitlines()[0]
 
 
 def test_a_covariate_keeps_its_column_whatever_its_name(path):

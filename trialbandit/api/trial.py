@@ -251,30 +251,31 @@ class Trial:
         return [patient for patient in patients if patient.overdue or not overdue]
 
     def export(
-        self, out: Target = None, *, unblind: bool = False, as_of: inputs.Moment | None = None,
+        self, out: Target = None, *, force: bool = False, unblind: bool = False, as_of: inputs.Moment | None = None,
         who: str | None = None, why: str | None = None,
     ) -> "pd.DataFrame":  # fmt: skip
-        """One row a patient, also written to `out` (.csv or .xlsx) if that is given.
+        """One row a patient, also written to `out` (.csv or .xlsx) if that is given; only `force` replaces a file.
 
         A blinded trial shows randomization numbers in place of arms and probabilities, unless `unblind`.
         Here and below, unblinding a blinded trial needs `why`, and is logged before anything is shown.
         """
-        return self._table("export", out, unblind, as_of, who, why)
+        return self._table("export", out, force, unblind, as_of, who, why)
 
     def log(
-        self, out: Target = None, *, unblind: bool = False, as_of: inputs.Moment | None = None,
+        self, out: Target = None, *, force: bool = False, unblind: bool = False, as_of: inputs.Moment | None = None,
         who: str | None = None, why: str | None = None,
     ) -> "pd.DataFrame":  # fmt: skip
         """The audit trail, one row an entry. A blinded trial leaves out what tells of arms, unless `unblind`."""
-        return self._table("log", out, unblind, as_of, who, why)
+        return self._table("log", out, force, unblind, as_of, who, why)
 
     def _table(
-        self, what: str, out: Target, unblind: bool, as_of: inputs.Moment | None, who: str | None, why: str | None
-    ) -> "pd.DataFrame":
+        self, what: str, out: Target, force: bool, unblind: bool, as_of: inputs.Moment | None,
+        who: str | None, why: str | None,
+    ) -> "pd.DataFrame":  # fmt: skip
         from trialbandit.live import export
 
         if out is not None:
-            export.check_target(Path(out), self._ledger.database.path)
+            export.check_file(Path(out), force, self._ledger.database.path)
         with self._viewing(what, unblind, as_of, who, why) as standing:
             make = export.patient_table if what == "export" else export.audit_trail
             table = make(standing, standing.design.blinded and not unblind)

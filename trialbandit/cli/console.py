@@ -13,6 +13,7 @@ OutFolder = Annotated[
     Path | None,
     typer.Option("--out", metavar="DIR", help="The output folder.", show_default="reports/<protocol name>"),
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")]
 Replicates = Annotated[
     int | None, typer.Option(help="Simulated trials a scenario and policy, in place of the protocol's.")
 ]

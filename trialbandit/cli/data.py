@@ -57,7 +57,7 @@ def fit(
         Path | None,
         typer.Option(metavar="FILE", help="The protocol to write.", show_default="<protocol name>-fitted.toml"),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")] = False,
+    force: console.Force = False,
 ) -> None:
     """Write a protocol whose patients and scenarios come from a finished trial's data."""
     result = trialbandit.fit(protocol, data, out=out or f"{protocol.stem}-fitted.toml", force=force)

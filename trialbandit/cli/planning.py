@@ -19,7 +19,7 @@ def calibrate(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The protocol to write.", show_default="<name>-calibrated.toml")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")] = False,
+    force: console.Force = False,
     policy: console.Policies = None,
     replicates: console.Replicates = None,
     seed: console.Seed = None,

@@ -191,22 +191,22 @@ def status(
 
 @app.command()
 def export(
-    database: Database, out: OutFile = None, unblind: Unblind = False, as_of: AsOf = None,
+    database: Database, out: OutFile = None, force: console.Force = False, unblind: Unblind = False, as_of: AsOf = None,
     who: Who = None, why: Why = None,
 ) -> None:  # fmt: skip
     """One row a patient: covariates, arm, probabilities and outcome. If blinded, a randomization number."""
     with _trial(database) as trial:
-        _print_csv(trial.export(out, unblind=unblind, as_of=as_of, who=who, why=why), out)
+        _print_csv(trial.export(out, force=force, unblind=unblind, as_of=as_of, who=who, why=why), out)
 
 
 @app.command()
 def log(
-    database: Database, out: OutFile = None, unblind: Unblind = False, as_of: AsOf = None,
+    database: Database, out: OutFile = None, force: console.Force = False, unblind: Unblind = False, as_of: AsOf = None,
     who: Who = None, why: Why = None,
 ) -> None:  # fmt: skip
     """The audit trail: one row an entry, with who, when and why."""
     with _trial(database) as trial:
-        _print_csv(trial.log(out, unblind=unblind, as_of=as_of, who=who, why=why), out)
+        _print_csv(trial.log(out, force=force, unblind=unblind, as_of=as_of, who=who, why=why), out)
 
 
 @app.command()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from trialbandit.covariates import Factor
 from trialbandit.errors import Failure, InputError
-from trialbandit.files import check_folder, staged
+from trialbandit.files import check_target, staged
 from trialbandit.live.entries import Entry, Kind, stamp
 from trialbandit.live.standing import Standing
 from trialbandit.spreadsheet import write_csv
@@ -62,12 +62,13 @@ def audit_trail(standing: Standing, blind: bool) -> pd.DataFrame:
     return table.drop(columns=["number", "hash"]) if blind else table
 
 
-def check_target(path: Path, database: Path | None) -> None:
+def check_file(path: Path, force: bool, database: Path | None) -> None:
+    """Refuse the ledger and, without `force`, any file that exists."""
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError(f"cannot write {path}: its name must end in .csv or .xlsx")
     if path.is_dir() or (database and path.exists() and path.samefile(database)):
         raise InputError(f"cannot write {path}: that is {'a folder' if path.is_dir() else 'the trial itself'}")
-    check_folder(path.parent)
+    check_target(path, force, ())
 
 
 def write(table: pd.DataFrame, path: Path, private: bool) -> None:
