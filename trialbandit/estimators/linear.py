@@ -11,7 +11,7 @@ from trialbandit.compiled import kernel
 from trialbandit.context import Outcomes
 from trialbandit.estimators.base import Estimator, EstimatorSettings, Workspace
 from trialbandit.estimators.moments import pooled_variance
-from trialbandit.linalg import add_scaled, dot, rank_one
+from trialbandit.linalg import add_scaled, dot, multiply, packed_identity, quadratic, rank_one
 from trialbandit.patients import Patients
 
 Ridge = Annotated[float, Field(ge=1e-6, le=1e9)]
@@ -44,8 +44,8 @@ class Linear(Estimator):
         self.center = np.zeros((*workspace.shape, size))
         self.level = np.zeros(workspace.shape)
         self.slope = np.zeros((*workspace.shape, size))
-        self.inverse = np.tile(np.eye(size) / ridge, (*workspace.shape, 1, 1))
-        """Of the ridge plus the centered cross products."""
+        self.inverse = np.tile(packed_identity(size) / ridge, (*workspace.shape, 1))
+        """Of the ridge plus the centered cross products; packed."""
         self.squares = np.zeros(workspace.shape)
         """The sum of squared residuals, plus the penalty."""
 
@@ -78,9 +78,10 @@ def _update(
         for j in range(len(offset)):
             offset[j] = x[i, j] - center[t, k, j]
         error = reward[i] - level[t, k] - dot(slope[t, k], offset)
-        rank_one(inverse[t, k], offset, weight, gain)
-        squares[t, k] += weight * error * error * max(1 - weight * dot(offset, gain), 0.0)
-        add_scaled(slope[t, k], gain, weight * error)
+        spread = multiply(inverse[t, k], offset, gain)
+        step = weight * error * rank_one(inverse[t, k], gain, spread, weight)
+        squares[t, k] += step * error
+        add_scaled(slope[t, k], gain, step)
         add_scaled(center[t, k], offset, 1 / count[t, k])
         level[t, k] += (reward[i] - level[t, k]) / count[t, k]
 
@@ -104,9 +105,8 @@ def _bound(
         variance = pooled_variance(count[t], squares[t])
         for k in range(out.shape[2]):
             for p in range(out.shape[1]):
-                estimate, leverage = level[t, k], 1 / max(count[t, k], 1.0)
                 for j in range(len(offset)):
                     offset[j] = x[t, p, j] - center[t, k, j]
-                    estimate += slope[t, k, j] * offset[j]
-                    leverage += offset[j] * (inverse[t, k, j, j] * offset[j] + 2 * dot(offset[:j], inverse[t, k, j]))
+                estimate = level[t, k] + dot(slope[t, k], offset)
+                leverage = 1 / max(count[t, k], 1.0) + quadratic(inverse[t, k], offset)
                 out[t, p, k] = estimates * estimate + errors * math.sqrt(variance * max(leverage, 0.0))

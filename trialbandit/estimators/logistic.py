@@ -11,7 +11,19 @@ from trialbandit.context import Context, Outcomes
 from trialbandit.errors import Problem
 from trialbandit.estimators.base import Estimator, EstimatorSettings, Workspace
 from trialbandit.estimators.linear import Ridge
-from trialbandit.linalg import add_scaled, dot, invert, quadratic, rank_one
+from trialbandit.linalg import (
+    add_scaled,
+    cholesky,
+    combine_rows,
+    cross_products,
+    dot,
+    multiply,
+    pack_inverse,
+    packed_identity,
+    rank_one,
+    solve_lower,
+    solve_upper,
+)
 from trialbandit.patients import Patients
 
 _GROWTH = 1.5  # refits at sizes in this ratio keep the cost of an outcome constant
@@ -48,12 +60,14 @@ class Logistic(Estimator):
         self.columns = np.zeros((*workspace.shape, size, workspace.context.patients))
         self.rewards = np.zeros((*workspace.shape, workspace.context.patients))
         self.beta = np.zeros((*workspace.shape, size))
-        self.inverse = np.tile(np.eye(size) / ridge, (*workspace.shape, 1, 1))
+        self.inverse = np.tile(packed_identity(size) / ridge, (*workspace.shape, 1))
+        """Of the posterior's curvature; packed."""
 
     def observe(self, outcomes: Outcomes) -> None:
         state = self.count, self.refit_at, self.columns, self.rewards, self.beta, self.inverse
         x = self.encoding.features(outcomes.x)
-        scratch = np.empty((2, self.beta.shape[2])), np.empty((3, self.rewards.shape[2]))
+        size, patients = self.columns.shape[2:]
+        scratch = np.empty((2 + size, size)), np.empty((3 + size, patients))
         _update(*state, self.ridge, outcomes.trial, outcomes.arm, x, outcomes.reward, *scratch)
 
     def predict(self, points: Patients, enrolled: Ints, out: Floats) -> None:
@@ -87,7 +101,7 @@ def _update(
 @kernel
 def _absorb(row: Floats, reward: float, beta: Floats, inverse: Floats, gain: Floats) -> None:
     """Move to the mode of this outcome's likelihood times the normal approximation so far."""
-    prior, spread = dot(row, beta), quadratic(inverse, row, gain)
+    prior, spread = dot(row, beta), multiply(inverse, row, gain)
     low, high = reward - 1, reward  # the residual at the mode lies between these
     p = _expit(prior)
     residual = (reward - p) / (1 + spread * p * (1 - p))
@@ -101,7 +115,7 @@ def _absorb(row: Floats, reward: float, beta: Floats, inverse: Floats, gain: Flo
         if not low < residual < high:
             residual = (low + high) / 2
     add_scaled(beta, gain, residual)
-    rank_one(inverse, row, p * (1 - p), gain)
+    rank_one(inverse, gain, spread, p * (1 - p))
 
 
 @kernel
@@ -109,24 +123,25 @@ def _refit(
     columns: Floats, rewards: Floats, ridge: float, beta: Floats, inverse: Floats, short: Floats, long: Floats
 ) -> None:
     """Newton's method, with steps that change no patient's log odds by more than 2."""
-    n, gradient, step = len(rewards), short[0], short[1]
-    log_odds, weight, work = long[0, :n], long[1, :n], long[2, :n]
-    _times(columns, beta, log_odds)
+    n, step, curvature = len(rewards), short[0], short[2:]
+    log_odds, root, work, weighted = long[0, :n], long[1, :n], long[2, :n], long[3:]
+    combine_rows(columns, beta, log_odds)
     for _ in range(50):
         for i in range(n):
             p = _expit(log_odds[i])
-            weight[i], work[i] = p * (1 - p), rewards[i] - p
+            root[i], work[i] = math.sqrt(p * (1 - p)), rewards[i] - p
         for j in range(len(beta)):
-            gradient[j] = dot(work, columns[j]) - ridge * beta[j]
-        for j in range(len(beta)):
+            step[j] = dot(work, columns[j]) - ridge * beta[j]
             for i in range(n):
-                work[i] = weight[i] * columns[j, i]
-            for m in range(j + 1):
-                inverse[j, m] = inverse[m, j] = dot(work, columns[m])
-            inverse[j, j] += ridge
-        invert(inverse)
-        decrement = quadratic(inverse, gradient, step)
-        _times(columns, step, work)
+                weighted[j, i] = root[i] * columns[j, i]
+        cross_products(weighted, n, curvature)
+        for j in range(len(beta)):
+            curvature[j, j] += ridge
+        cholesky(curvature)
+        solve_lower(curvature, step)
+        decrement = dot(step, step)
+        solve_upper(curvature, step)
+        combine_rows(columns, step, work)
         largest = 2.0
         for i in range(n):
             largest = max(largest, abs(work[i]))
@@ -134,14 +149,7 @@ def _refit(
         add_scaled(log_odds, work, 2 / largest)
         if decrement < _TOLERANCE:
             break
-
-
-@kernel
-def _times(columns: Floats, coefficients: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        out[i] = 0.0
-    for j in range(len(coefficients)):
-        add_scaled(out, columns[j], coefficients[j])
+    pack_inverse(curvature, weighted, inverse)
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 
 from trialbandit.arrays import Array, Floats, Ints
 from trialbandit.compiled import kernel
-from trialbandit.linalg import add_scaled, dot, invert
+from trialbandit.linalg import add_scaled, cholesky, cross_products, dot, invert, solve_lower, solve_upper
 
 MOST_SELECTED = 20
 """The most columns that survive screening."""
@@ -44,7 +44,7 @@ def fit_directions(
         solved, gram = np.empty((2, size, slices)), np.empty((2, slices, slices))
         vectors = np.empty((2 * wanted, slices))
         _covariance(features[t], rows, selected, moments[0], np.empty((size, n)), covariance, inverse[0])
-        _solve(covariance, means, selected, solved[0], gram[0])
+        _solve(covariance, means, selected, np.empty((slices, size)), solved[0], gram[0])
         if sparse:
             price = wanted * (math.log(n) + max(0.0, math.log(columns * columns / n))) / n
             _select(inverse, solved, gram, vectors, price, 2 / n, moments[2], selected)
@@ -122,41 +122,32 @@ def _covariance(
         x = features[rows[i]]
         for a in range(size):
             centered[a, i] = x[selected[a]] - mean[selected[a]]
+    cross_products(centered, n, out)
     for a in range(size):
+        out[a, a] = out[a, a] * (1 + max((size / n) ** 2, 1e-6)) if out[a, a] > 0 else n
         for b in range(a + 1):
-            value = dot(centered[a], centered[b]) / n
-            if a == b:
-                value = value * (1 + max((size / n) ** 2, 1e-6)) if value > 0 else 1.0
-            out[a, b] = value
+            out[a, b] /= n
             if len(copy):
-                copy[a, b] = copy[b, a] = value
+                copy[a, b] = copy[b, a] = out[a, b]
 
 
 @kernel
-def _solve(lower: Floats, means: Floats, selected: Ints, solved: Floats, gram: Floats) -> None:
+def _solve(lower: Floats, means: Floats, selected: Ints, work: Floats, solved: Floats, gram: Floats) -> None:
     """Set `solved` to S^-1 B' and `gram` to B S^-1 B'. The lower triangle of S becomes its Cholesky factor."""
     size, slices = solved.shape
-    for a in range(size):
-        for h in range(slices):
-            solved[a, h] = means[h, selected[a]]
-        for b in range(a):
-            lower[a, b] = (lower[a, b] - dot(lower[a, :b], lower[b])) / lower[b, b]
-            for h in range(slices):
-                solved[a, h] -= lower[a, b] * solved[b, h]
-        lower[a, a] = math.sqrt(lower[a, a] - dot(lower[a, :a], lower[a]))
-        for h in range(slices):
-            solved[a, h] /= lower[a, a]
+    cholesky(lower)
     for h in range(slices):
+        for a in range(size):
+            work[h, a] = means[h, selected[a]]
+        if dot(work[h], work[h]) > 0:  # tied rewards leave slices empty
+            solve_lower(lower, work[h])
         for g in range(h + 1):
-            total = 0.0
-            for a in range(size):
-                total += solved[a, g] * solved[a, h]
-            gram[h, g] = gram[g, h] = total
-    for a in range(size - 1, -1, -1):
-        for h in range(slices):
-            solved[a, h] /= lower[a, a]
-            for b in range(a):
-                solved[b, h] -= lower[a, b] * solved[a, h]
+            gram[h, g] = gram[g, h] = dot(work[h], work[g])
+    for h in range(slices):
+        if gram[h, h] > 0:
+            solve_upper(lower, work[h])
+        for a in range(size):
+            solved[a, h] = work[h, a]
 
 
 @kernel
