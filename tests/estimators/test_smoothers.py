@@ -11,6 +11,7 @@ COVARIATES = {
     "one": numbers(1),
     "three": numbers(3),
     "many": numbers(40),
+    "many of both": numbers(14) | {f"f{j}": factor(2 + j % 2) for j in range(11)},
     "number and factor": numbers(1) | {"f": factor(2)},
     "two and two": numbers(2) | {"f": factor(2), "g": factor(4)},
     "too many strata": numbers(1) | {"f": factor(8), "g": factor(5)},
@@ -53,6 +54,23 @@ def test_a_smoother_equals_its_formula(name, covariates, coarse):
             bench.feed(rewards, range(start, size))
             expected = bench.expected(rewards, size, lambda x, y, point, r=reach: formula(x, y, point, r))
             np.testing.assert_allclose(bench.predict(), expected, atol=1e-6, err_msg=f"{key} {reach}, {size}")
+
+
+ALIKE = {
+    "correlated": lambda c: {name: 0.9 * c["x0"] + 0.1 * values for name, values in c.items()},
+    "duplicated": lambda c: dict.fromkeys(c, c["x0"]),
+    "two kinds of patient": lambda c: dict.fromkeys(c, 0.3 + 0.4 * (c["x0"] > 0.5)),
+    "constant": lambda c: {name: 0 * values + 0.3 for name, values in c.items()},
+}
+
+
+@pytest.mark.parametrize("shape", ALIKE)
+def test_local_linear_converges_among_many_covariates_that_are_alike(shape):
+    for h in (1e-9, 2.0):
+        bench = Bench.of([{"method": "local-linear", "bandwidth": h}], numbers(30), change=ALIKE[shape])
+        bench.feed(rewards := 1e6 + bench.noise() + 3 * bench.x.unit[..., 0], range(120))
+        expected = bench.expected(rewards - 1e6, 120, lambda x, y, point, h=h: local_linear(x, y, point, h))
+        np.testing.assert_allclose(bench.predict() - 1e6, expected, atol=1e-7)
 
 
 def test_a_histogram_is_cut_at_clinical_thresholds():

@@ -30,6 +30,9 @@ class NeighborsSettings(SmootherSettings):
     def describe_smoother(self) -> str:
         return f"nearest neighbors (k = {self.k})"
 
+    def reaches_neighbors(self) -> bool:
+        return True
+
     def smoother(self, sample: Sample, workspace: Workspace) -> Smoother:
         return Neighbors(sample, workspace.context, self.k)
 

@@ -1,5 +1,6 @@
 """Local linear regression: a weighted plane through the arm's nearby rewards."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,12 +12,14 @@ from trialbandit.estimators.nadaraya_watson import weigh
 from trialbandit.estimators.sample import Sample, Space, neighborhood
 from trialbandit.estimators.smoother import Smoother, SmootherSettings
 from trialbandit.formula import Formula
-from trialbandit.linalg import dot
+from trialbandit.linalg import combine_rows, dot, dot_rows
 from trialbandit.settings import FormulaField
 
 _RIDGE = 0.5  # on slopes, measured per bandwidth
 _LEAST_WEIGHT = 2.0
 _WIDEN = 1.5
+_MOST_DIRECT = 12  # slopes; with more, conjugate gradients take less work than the normal equations
+_TOLERANCE = 1e-8  # of their residual, relative to its start
 
 
 class LocalLinearSettings(SmootherSettings):
@@ -30,19 +33,24 @@ class LocalLinearSettings(SmootherSettings):
     def describe_smoother(self) -> str:
         return f"local linear regression (bandwidth {self.bandwidth})"
 
+    def reaches_neighbors(self) -> bool:
+        return True
+
     def smoother(self, sample: Sample, workspace: Workspace) -> Smoother:
         return LocalLinear(sample, workspace.context, self.bandwidth)
 
 
 class LocalLinear(Smoother):
     def smooth(self, *query: Any) -> None:
-        size = 1 + self.sample.space.numbers
-        _predict(self.sample.moments.count, self.scratch(2), np.empty((size, size)), np.empty(size), *query)
+        slopes = self.sample.space.numbers
+        window = self.scratch(slopes if slopes > _MOST_DIRECT else 0)
+        small = np.empty((1 + slopes, 1 + slopes)), np.empty(1 + slopes)
+        _predict(self.sample.moments.count, self.scratch(3), self.scratch().view(np.uint64), window, *small, *query)
 
 
 @kernel
 def _predict(
-    count: Floats, scratch: Floats, gram: Floats, moment: Floats,
+    count: Floats, scratch: Floats, slots: Array, window: Floats, gram: Floats, moment: Floats,
     data: Floats, starts: Array, space: Space, places: Floats, bandwidth: Floats, enrolled: Ints, out: Floats,
 ) -> None:  # fmt: skip
     for t in range(out.shape[0]):
@@ -51,14 +59,35 @@ def _predict(
                 continue
             for p in range(out.shape[1]):
                 place, h = places[t, p, min(k, places.shape[2] - 1)], bandwidth[enrolled[t], k]
-                while True:
-                    first, size = neighborhood(data[t, k], starts[t, k], space, place, h, scratch[0])
-                    gram[0, 0], moment[0] = weigh(scratch[0, :size], data[t, k, 0, first:], h)
-                    if not gram[0, 0] < _LEAST_WEIGHT:
-                        break
-                    h *= _WIDEN
-                _normal_equations(data[t, k], first, place, h, scratch[0, :size], scratch[1], gram, moment)
-                out[t, p, k] = _intercept(gram, moment)
+                first, size, h = _widen(data[t, k], starts[t, k], space, place, h, scratch[0])
+                weights = scratch[0, :size]
+                gram[0, 0], moment[0] = weigh(weights, data[t, k, 0, first:], h)
+                if space.numbers <= _MOST_DIRECT:
+                    _normal_equations(data[t, k], first, place, h, weights, scratch[1], gram, moment)
+                    out[t, p, k] = _intercept(gram, moment)
+                else:
+                    mean, total = moment[0] / gram[0, 0], gram[0, 0]
+                    size = _gather(data[t, k], first, place[: space.numbers], mean, weights, slots, scratch[1], window)
+                    out[t, p, k] = mean + _tilt(
+                        window, scratch[0, :size], total, scratch[1, :size], _RIDGE * h * h, gram
+                    )
+
+
+@kernel(sums=True)
+def _widen(
+    data: Floats, starts: Array, space: Space, place: Floats, h: float, squares: Floats
+) -> tuple[int, int, float]:
+    """The `neighborhood` of the first bandwidth that gives enough weight, and that bandwidth."""
+    first, size = 0, 0
+    while True:
+        if size < starts[-1]:  # or else every distance is known
+            first, size = neighborhood(data, starts, space, place, h if len(starts) > 2 else math.inf, squares)
+        limit, total = h * h, 0.0
+        for i in range(size):
+            total += limit - squares[i] if squares[i] < limit else 0.0
+        if not total < _LEAST_WEIGHT * limit:
+            return first, size, h
+        h *= _WIDEN
 
 
 @kernel(sums=True)
@@ -92,3 +121,57 @@ def _intercept(gram: Floats, moment: Floats) -> float:
             for c in range(b + 1):
                 gram[b, c] -= factor * gram[a, c]
     return float(moment[0] / gram[0, 0])
+
+
+@kernel
+def _gather(
+    data: Floats, first: int, place: Floats, mean: float, weights: Floats, slots: Array, errors: Floats, window: Floats
+) -> int:
+    """Keep only the points with weight, and return their number.
+
+    `window` gets their offsets from `place`, a row a coordinate, and `errors` their rewards less `mean`.
+    """
+    size = 0
+    for i in range(len(weights)):
+        weights[size], slots[size] = weights[i], first + i
+        size += weights[size] > 0
+    for i in range(size):
+        errors[i] = data[0, slots[i]] - mean
+    for j in range(len(place)):
+        row, values, center = window[j], data[j + 1], place[j]
+        for i in range(size):
+            row[i] = values[slots[i]] - center
+    return size
+
+
+@kernel(sums=True)
+def _tilt(window: Floats, weights: Floats, total: float, values: Floats, ridge: float, vectors: Floats) -> float:
+    """What the slopes add to the weighted mean, by conjugate gradients. `values` start as `_gather`'s errors.
+
+    A step is two passes over the window. The ridge grows with the window's width, so about ten steps do.
+    """
+    slopes = len(window)
+    residual, direction, image = vectors[0, :slopes], vectors[1, :slopes], vectors[2, :slopes]
+    for i in range(len(values)):
+        values[i] *= weights[i]
+    dot_rows(window, values, residual)
+    for j in range(slopes):
+        direction[j] = residual[j]
+    start = norm = dot(residual, residual)
+    tilt = 0.0
+    while norm > _TOLERANCE**2 * start:
+        combine_rows(window, direction, values)
+        level, curvature = dot(values, weights) / total, ridge * dot(direction, direction)
+        for i in range(len(values)):
+            centered = values[i] - level
+            values[i] = weights[i] * centered
+            curvature += values[i] * centered
+        step = norm / curvature
+        tilt -= step * level
+        dot_rows(window, values, image)
+        for j in range(slopes):
+            residual[j] -= step * (image[j] + ridge * direction[j])
+        before, norm = norm, dot(residual, residual)
+        for j in range(slopes):
+            direction[j] = residual[j] + norm / before * direction[j]
+    return tilt

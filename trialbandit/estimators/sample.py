@@ -19,6 +19,7 @@ VACANT = 1e15
 """The first coordinate of a slot that holds no point: too far away to get any weight."""
 
 _MOST_STRATA = 32
+_ROWS = 8  # read side by side, they come from memory half as fast again as one by one
 
 
 class Space(NamedTuple):
@@ -73,18 +74,18 @@ class Sample(Learner, ABC):
 
 
 class PlainSample(Sample):
-    """The sample on the covariates themselves."""
+    """The sample on the covariates themselves. Unless `divided`, it is one cell, with no spare slots in between."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, divided: bool = True) -> None:
         self.encoding = encoding = workspace.context.encoding
         numbers = max(len(encoding.continuous), 1)
         self.strides = np.zeros((len(encoding.factors), 1), dtype=np.int64)
         strata, mixed = 1, len(encoding.factors)
-        while mixed and strata * len(encoding.factors[mixed - 1].names) <= _MOST_STRATA:
+        while divided and mixed and strata * len(encoding.factors[mixed - 1].names) <= _MOST_STRATA:
             mixed -= 1
             self.strides[mixed] = strata
             strata *= len(encoding.factors[mixed].names)
-        slices = slice_count(workspace.context, len(encoding.continuous), strata)
+        slices = slice_count(workspace.context, len(encoding.continuous), strata) if divided else 1
         space = Space(numbers, numbers + mixed, numbers + len(encoding.factors), strata, slices, 0.0, float(slices))
         super().__init__(workspace, space, [len(encoding.continuous)] * workspace.shape[1])
 
@@ -169,21 +170,38 @@ def neighborhood(
         first = np.int64(starts[cell_of(space, place, place[0] - radius)])
         end, used = np.int64(starts[cell_of(space, place, place[0] + radius) + 1]), space.mixed
     size = end - first
-    for j in range(used):
-        values, center = data[j + 1, first:], place[j]
-        if j == 0:
+    values, center = data[1, first:], place[0]
+    for i in range(size):
+        squares[i] = (values[i] - center) * (values[i] - center)
+    j = 1
+    while j < used:
+        factors, stop = j >= space.numbers, used if j >= space.numbers else space.numbers
+        if j + _ROWS > stop:
+            values, center = data[j + 1, first:], place[j]
             for i in range(size):
-                squares[i] = (values[i] - center) * (values[i] - center)
-        elif j < space.numbers:
-            for i in range(size):
-                squares[i] += (values[i] - center) * (values[i] - center)
-        else:
-            for i in range(size):
-                squares[i] += 1.0 if values[i] != center else 0.0
-        if j % 16 == 15:  # among many covariates, the first few usually rule everyone out
-            near = 0
-            for i in range(size):
-                near += squares[i] <= radius * radius
-            if near == 0:
-                return int(first), 0
+                squares[i] += _square(values[i], center, factors)
+            j += 1
+            continue
+        _add_squares(data[j + 1 :], int(first), place[j:], factors, squares[:size])
+        j += _ROWS
+        near = 0
+        for i in range(size):
+            near += squares[i] <= radius * radius
+        if near == 0:  # among many covariates, the first few usually rule everyone out
+            return int(first), 0
     return int(first), int(size)
+
+
+@kernel
+def _square(value: float, center: float, factor: bool) -> float:
+    return (1.0 if value != center else 0.0) if factor else (value - center) * (value - center)
+
+
+@kernel(sums=True)
+def _add_squares(rows: Floats, first: int, place: Floats, factors: bool, squares: Floats) -> None:
+    centers = place[0], place[1], place[2], place[3], place[4], place[5], place[6], place[7]
+    for i in range(len(squares)):
+        total = squares[i]
+        for j in range(_ROWS):
+            total += _square(rows[j, np.uint64(first + i)], centers[j], factors)
+        squares[i] = total

@@ -19,6 +19,8 @@ from trialbandit.patients import Patients
 from trialbandit.settings import Name, branch, by_shape, table_or_value
 from trialbandit.wording import counted, listed
 
+_SPARSE = 16  # among more covariates than this, a patient's neighbors are seldom less than 1 away
+
 _Directions = Annotated[int, Field(ge=1, le=5)]
 _Dimensions = Annotated[
     Annotated[_Directions, branch("value")] | Annotated[dict[Name, _Directions], branch("table")],
@@ -91,10 +93,16 @@ class SmootherSettings(EstimatorSettings):
         if not workspace.context.encoding.covariates:
             return Mean()
         if not self.reduction:
-            return self.smoother(workspace.shared("sample", lambda: PlainSample(workspace)), workspace)
+            divided = not self.reaches_neighbors() or len(workspace.context.encoding.covariates) <= _SPARSE
+            key = "sample" if divided else "undivided sample"
+            return self.smoother(workspace.shared(key, lambda: PlainSample(workspace, divided)), workspace)
         directions, sparse = self._directions(workspace.context), self.reduction == "sparse-sir"
         sample = workspace.shared((self.reduction, *directions), lambda: ReducedSample(workspace, directions, sparse))
         return self.smoother(sample, workspace)
+
+    def reaches_neighbors(self) -> bool:
+        """Whether it looks as far as it must to find patients. With many covariates, cells then rule nobody out."""
+        return False
 
     def _directions(self, context: Context) -> list[int]:
         given = self.dimensions or 1
