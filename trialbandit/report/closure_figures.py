@@ -45,7 +45,7 @@ def map_figures(view: View, cells: list[tuple[str, str]]) -> list[Block]:
                 by_scenario.setdefault(scenario, []).append(_Map(policy, names, arms))
         for scenario, maps in by_scenario.items():
             name = f"{'closure_map' if dimensions == 1 else 'closure_heat_map'}/{scenario}"
-            figures.append(Figure(name, _caption(view, scenario, dimensions), partial(_draw, view, scenario, maps)))
+            figures.append(Figure(name, _caption(view, scenario, maps), partial(_draw, view, scenario, maps)))
     return figures
 
 
@@ -63,10 +63,11 @@ def _arms(view: View, scenario: str, policy: str) -> list[int]:
     return sorted(sorted(range(len(shares)), key=lambda k: -shares[k])[:_MOST_ARMS])
 
 
-def _caption(view: View, scenario: str, dimensions: int) -> str:
+def _caption(view: View, scenario: str, maps: list[_Map]) -> str:
+    dimensions, policy = len(maps[0].names), f" under {maps[0].policy}" if len(maps) == 1 else ""
     when = "as the trial goes on" if dimensions == 1 else "at the trial's end"
     caption = (
-        f"The chance that each arm is closed for a patient {when}, in the scenario {scenario}, over "
+        f"The chance that each arm is closed for a patient {when}{policy}, in the scenario {scenario}, over "
         f"{view.profiled:,} simulated trials. Closures belong outside the dotted regions. The scale is "
         "stretched so that small chances show."
     )
@@ -92,7 +93,10 @@ def _draw(view: View, scenario: str, maps: list[_Map]) -> matplotlib.figure.Figu
             mesh = axes.pcolormesh(across, up, chance.T, **look)  # type: ignore[arg-type]
             best = found.best[..., k] > 2 / 3
             _mark_best(axes, across, up[[0, -1]] if timed else up, best.reshape(len(best), -1))
-            _label(axes, view, shown, k, 84 // max(columns, 2), leftmost=position % columns == 0 or k == shown.arms[0])
+            width = 84 // max(columns, 2)
+            policy = "\n" + style.wrapped(f"under {shown.policy}", width) if len(maps) > 1 else ""
+            axes.set_title(style.wrapped(view.arms[k], width, 3) + policy)
+            _label(axes, view, shown, leftmost=position % columns == 0 or k == shown.arms[0])
     bar = figure.colorbar(
         mesh,
         ax=panels,
@@ -107,8 +111,7 @@ def _draw(view: View, scenario: str, maps: list[_Map]) -> matplotlib.figure.Figu
     return figure
 
 
-def _label(axes: Axes, view: View, shown: _Map, arm: int, width: int, *, leftmost: bool) -> None:
-    axes.set_title(f"{style.wrapped(view.arms[arm], width, 3)}\nunder {style.wrapped(shown.policy, width - 4, 1)}")
+def _label(axes: Axes, view: View, shown: _Map, *, leftmost: bool) -> None:
     label_covariate(axes, view, shown.names[0])
     if not isinstance(view.protocol.covariates[shown.names[0]], Factor):
         axes.xaxis.set_major_locator(MaxNLocator(3))

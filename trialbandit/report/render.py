@@ -21,7 +21,8 @@ class NoPdf(Failure):
 
 
 def svg(figure: Figure) -> str:
-    from trialbandit.report.style import styled, to_svg
+    from trialbandit.report.style import styled
+    from trialbandit.report.svg import to_svg
 
     with styled():
         return to_svg(figure.draw())

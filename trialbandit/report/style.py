@@ -1,6 +1,5 @@
 """How figures look: one color, dash and marker for each arm and each policy, so that gray print works too."""
 
-import io
 import math
 import re
 import textwrap
@@ -17,6 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from trialbandit.report.svg import to_svg
+
 WIDTH = 6.9
 """Of the page's text, in inches."""
 
@@ -26,9 +27,11 @@ _POLICY_COLORS = ("#332288", "#CC6677", "#44AA99", "#882255", "#999933", "#6699C
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.3, 1, 1.3)), (0, (2.2, 2.2)))
 _MARKERS = "osD^vPX<>*h"
 _SETTINGS: Any = {
-    "font.family": ["DejaVu Sans", "sans-serif"],
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "font.size": 7.5,
     "axes.titlesize": 8,
+    "axes.titley": 1.0,  # nothing is above a panel, so its title's place need not be searched for
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -58,12 +61,6 @@ def styled() -> Iterator[None]:
         yield
 
 
-def to_svg(figure: Figure) -> str:
-    text = io.StringIO()
-    figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None}, dpi=200)
-    return text.getvalue()
-
-
 class _StyledFigure(Figure):
     """Keeps its look when a user saves it, and shows itself in a notebook."""
 
@@ -72,7 +69,8 @@ class _StyledFigure(Figure):
             super().savefig(*arguments, **options)
 
     def _repr_svg_(self) -> str:
-        return to_svg(self)
+        with styled():
+            return to_svg(self)
 
 
 def arm_style(arm: int) -> dict[str, Any]:
