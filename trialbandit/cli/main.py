@@ -1,5 +1,7 @@
 """The `trialbandit` command, and its exit statuses."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -35,6 +37,10 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 on success, 2 on bad input, 130 on Ctrl-C and 1 on any other failure."""
+    # Imports and page layout make millions of objects that stay. Searching them for garbage as often as Python
+    # would, and again at exit, is up to a quarter of a command's time.
+    gc.set_threshold(50_000, 10, 2)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

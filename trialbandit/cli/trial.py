@@ -1,11 +1,8 @@
 """The commands of a trial with real patients."""
 
-import gc
 import json
 import sys
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -44,18 +41,6 @@ def _trial(database: str) -> "Trial":
     from trialbandit.api.trial import Trial
 
     return Trial(database)
-
-
-@contextmanager
-def _quickly(database: str) -> Iterator["Trial"]:
-    """For what a person waits on. Collecting garbage among the imports, and at exit, is a quarter of that wait."""
-    gc.disable()
-    try:
-        with _trial(database) as trial:
-            yield trial
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _acknowledge(patient: "Patient", message: str) -> None:
@@ -114,7 +99,7 @@ def allocate(
         if name.strip() in values:
             raise InputError(f"{name.strip()} is given twice")
         values[name.strip()] = value
-    with _quickly(database) as trial:
+    with _trial(database) as trial:
         allocated = trial.allocate(patient, values, site=site, who=who, why=why)
     shown = {"randomization_number" if allocated.arm is None else "arm": allocated.assignment}
     answer = {"patient": allocated.patient, **shown, "sequence": allocated.sequence}
@@ -129,7 +114,7 @@ def outcome(
 ) -> None:
     """Record a patient's outcome, or that it is lost."""
     given = _value(value, lost)
-    with _quickly(database) as trial:
+    with _trial(database) as trial:
         if given is None:
             _acknowledge(trial.lost(patient, who=who, why=why), "Recorded as lost.")
         else:
