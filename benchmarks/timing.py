@@ -11,6 +11,14 @@ import trialbandit
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
 COMMAND = [sys.executable, "-m", "trialbandit"]
+# A process's peak memory starts at its parent's size, so commands are started by a small one.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 def cpu_seconds(work):
@@ -35,15 +43,13 @@ def trial_seconds(protocol, replicates=2048, repeats=3, **selection):
 
 
 def run_command(arguments, folder=None, environment=None):
-    """A process's wall-clock seconds, and its peak memory in MB."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    process = subprocess.Popen([str(a) for a in arguments], cwd=folder, env=os.environ | (environment or {}), **quiet)
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed:\n{errors.decode()}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    """A command's wall-clock seconds, and the peak memory of its largest process in MB."""
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, arguments)]
+    done = subprocess.run(launcher, cwd=folder, env=os.environ | (environment or {}), capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
+    seconds, kilobytes = map(float, done.stdout.split())
+    return seconds, kilobytes / 1024
 
 
 def print_row(*cells):
