@@ -13,6 +13,8 @@ from benchmarks.targets import met
 from benchmarks.timing import CASES, COMMAND, print_header, print_row, run_command
 
 IMPORTS = [sys.executable, "-c", "import numba, scipy.stats, matplotlib.pyplot, weasyprint"]
+TARGET = 0.1
+"""Calibration takes at least 240 / target trials, whatever the replicates."""
 SIZES = {
     "Small: 200 patients, 2 arms, 2 covariates": {"patients": 200, "arms": 2, "covariates": 2},
     "Large: 5,000, 6 arms, 30 covariates, delay": {"patients": 5000, "arms": 6, "covariates": 30, "delay": True},
@@ -43,7 +45,7 @@ def _prepare(folder, size):
         "simulate --no-report": ["p.toml", "--out", "tables"],
         "simulate": ["p.toml"],
         "report": ["p.toml"],
-        "calibrate": ["p.toml", "--policy", "equal"],
+        "calibrate": ["p.toml", "--policy", "equal", "--target", TARGET],
         "size": ["p.toml", "--policy", "equal"],
         "fit": ["p.toml", "data.csv"],
         "replay": ["p.toml", "data.csv"],
@@ -65,7 +67,8 @@ def _time_all(size):
 def run_commands():
     _time_all(next(iter(SIZES.values())))  # compiles
     found = [_time_all(size) for size in SIZES.values()]
-    print_header("Commands: wall-clock seconds (peak MB), at 100 replicates", "Command", *SIZES)
+    title = f"Commands: wall-clock seconds (peak MB), at 100 replicates; `calibrate` to {TARGET:.0%} in place of 2.5%"
+    print_header(title, "Command", *SIZES)
     for words in found[0]:
         print_row(f"`{words}`", *(f"{column[words][0]:.1f} ({column[words][1]:.0f})" for column in found))
 
