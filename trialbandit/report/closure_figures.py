@@ -64,7 +64,7 @@ def _arms(view: View, scenario: str, policy: str) -> list[int]:
 
 
 def _caption(view: View, scenario: str, maps: list[_Map]) -> str:
-    dimensions, policy = len(maps[0].names), f" under {maps[0].policy}" if len(maps) == 1 else ""
+    dimensions, policy = len(maps[0].names), f", under {maps[0].policy}" if len(maps) == 1 else ""
     when = "as the trial goes on" if dimensions == 1 else "at the trial's end"
     caption = (
         f"The chance that each arm is closed for a patient {when}{policy}, in the scenario {scenario}, over "
