@@ -8,12 +8,11 @@ import numpy as np
 from trialbandit.arrays import Array, Floats, Ints
 from trialbandit.compiled import kernel
 from trialbandit.estimators.base import Workspace
-from trialbandit.estimators.sample import Sample, Space, cell_of, neighborhood
+from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, cell_of, neighborhood
 from trialbandit.estimators.smoother import Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
 
-_WITHIN_STRATUM = 0.999  # the widest search that needs no other level of a factor
 _EVERYWHERE = 1e12  # a radius that holds every point, and no vacant slot
 _OCTAVE = 2**23  # doubling a distance's square adds this to its key
 
@@ -52,7 +51,7 @@ def _predict(
     power = 1 / space.numbers
     for t in range(out.shape[0]):
         for k in range(out.shape[2]):
-            if max(neighbors[enrolled[t], k], 1.0) >= count[t, k]:
+            if max(neighbors[enrolled[t], k], 1.0) >= count[t, k] or starts[t, k, -1] == 0:
                 continue
             wanted = max(int(neighbors[enrolled[t], k]), 1)
             for p in range(out.shape[1]):
@@ -67,7 +66,7 @@ def _predict(
                     inside, farthest, _ = _split(keys[:size], limit)
                     if inside >= wanted:
                         break
-                    radius = min(2 * radius, _WITHIN_STRATUM) if radius < _WITHIN_STRATUM else _EVERYWHERE
+                    radius = min(2 * radius, WITHIN_STRATUM) if radius < WITHIN_STRATUM else _EVERYWHERE
                 edge = _edge(keys[:size], wanted, inside, farthest, power)
                 out[t, p, k] = _mean(keys[:size], data[t, k, 0, first:], edge, wanted)
 
@@ -81,7 +80,7 @@ def _first_radius(starts: Array, space: Space, place: Floats, wanted: int) -> fl
         return _EVERYWHERE
     side = share if space.numbers == 1 else math.sqrt(share) if space.numbers == 2 else share ** (1 / space.numbers)
     radius = float((0.7 + 0.1 * space.numbers) * side * space.slices / space.density)
-    return min(radius, _WITHIN_STRATUM) if space.strata > 1 else radius
+    return min(radius, WITHIN_STRATUM) if space.strata > 1 else radius
 
 
 @kernel

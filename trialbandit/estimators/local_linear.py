@@ -9,7 +9,7 @@ from trialbandit.arrays import Array, Floats, Ints
 from trialbandit.compiled import kernel
 from trialbandit.estimators.base import Workspace
 from trialbandit.estimators.nadaraya_watson import weigh
-from trialbandit.estimators.sample import Sample, Space, neighborhood
+from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, neighborhood
 from trialbandit.estimators.smoother import Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.linalg import combine_rows, dot, dot_rows
@@ -55,7 +55,7 @@ def _predict(
 ) -> None:  # fmt: skip
     for t in range(out.shape[0]):
         for k in range(out.shape[2]):
-            if count[t, k] <= _LEAST_WEIGHT:
+            if count[t, k] <= _LEAST_WEIGHT or starts[t, k, -1] == 0:
                 continue
             for p in range(out.shape[1]):
                 place, h = places[t, p, min(k, places.shape[2] - 1)], bandwidth[enrolled[t], k]
@@ -78,10 +78,14 @@ def _widen(
     data: Floats, starts: Array, space: Space, place: Floats, h: float, squares: Floats
 ) -> tuple[int, int, float]:
     """The `neighborhood` of the first bandwidth that gives enough weight, and that bandwidth."""
-    first, size = 0, 0
+    first, size, radius = 0, 0, 0.0
     while True:
-        if size < starts[-1]:  # or else every distance is known
-            first, size = neighborhood(data, starts, space, place, h if len(starts) > 2 else math.inf, squares)
+        if h > radius:
+            radius = h
+            if space.slices == 1:  # looking farther costs nothing, and may save looking again
+                radius = WITHIN_STRATUM if space.strata > 1 and h <= WITHIN_STRATUM else math.inf
+            first, size = neighborhood(data, starts, space, place, radius, squares)
+            radius = math.inf if size == starts[-1] else radius
         limit, total = h * h, 0.0
         for i in range(size):
             total += limit - squares[i] if squares[i] < limit else 0.0

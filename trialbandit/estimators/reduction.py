@@ -14,15 +14,18 @@ from trialbandit.linalg import dot
 from trialbandit.patients import Patients
 
 FIRST_FIT = 6
-"""Until an arm has this many outcomes, its indices are constant, and every smoother gives its mean."""
+"""Until an arm has this many outcomes, its indices are constant."""
 GROWTH = 1.05
 _RANGE = 2.5  # standard deviations of the first index that the cells cover, on each side
 
 
 class ReducedSample(Sample):
-    """Between fits, new points are placed with the indices as they stand."""
+    """Between fits, new points are placed with the indices as they stand.
 
-    per_trial = ("features", "rewards", "ranked", "sizes", "refit_at", "directions", "offsets", "selected")
+    An arm whose indices are all constant holds no points, so that every smoother leaves its mean.
+    """
+
+    per_trial = ("features", "rewards", "ranked", "sizes", "fitted", "refit_at", "directions", "offsets", "selected")
 
     def __init__(self, workspace: Workspace, dimensions: list[int], sparse: bool) -> None:
         context, most = workspace.context, max(dimensions)
@@ -37,8 +40,9 @@ class ReducedSample(Sample):
         """Of all arms' patients, in the order of their outcomes."""
         self.rewards = np.zeros((trials, context.patients))
         self.ranked = np.zeros((*workspace.shape, context.patients), dtype=np.uint32)
-        """Each arm's rows of `features`; in order of reward."""
+        """Each arm's rows of `features`; those of the last fit in order of reward, and then the later ones."""
         self.sizes = np.zeros(workspace.shape, dtype=np.int64)
+        self.fitted = np.zeros(workspace.shape, dtype=np.int64)
         self.refit_at = np.full(workspace.shape, FIRST_FIT)
         self.directions = np.zeros((*workspace.shape, most, columns))
         self.offsets = np.zeros((*workspace.shape, most))
@@ -60,6 +64,7 @@ class ReducedSample(Sample):
         due = np.array(np.nonzero(self.sizes >= self.refit_at))
         if due.size:
             self.refit_at[due[0], due[1]] = np.ceil(GROWTH * self.sizes[due[0], due[1]])
+            _rank(self.rewards, self.ranked, self.sizes, self.fitted, due, np.empty_like(self.ranked[0, 0]))
             fit_directions(*log, due, self._wanted, self.sparse, self.selected, self.directions)
             _rebuild(*state, due, places)
 
@@ -96,17 +101,32 @@ def _record(
         rewards[t, row] = reward[i]
         for j in range(x.shape[1]):
             features[t, row, j] = x[i, j]
-        rows, rank, high = ranked[t, k], 0, sizes[t, k]
-        while rank < high:
-            middle = (rank + high) // 2
-            rank, high = (middle + 1, high) if rewards[t, rows[middle]] <= reward[i] else (rank, middle)
-        for later in range(sizes[t, k], rank, -1):
-            rows[np.uint64(later)] = rows[np.uint64(later - 1)]
-        rows[rank] = row
+        ranked[t, k, sizes[t, k]] = row
         sizes[t, k] += 1
-        for j in range(len(place)):
-            place[j] = _index(directions[t, k, j], offsets[t, k, j], x[i])
-        insert(data[t, k], starts[t, k], filled[t, k], space, place, reward[i])
+        if starts[t, k, -1] > 0:
+            for j in range(len(place)):
+                place[j] = _index(directions[t, k, j], offsets[t, k, j], x[i])
+            insert(data[t, k], starts[t, k], filled[t, k], space, place, reward[i])
+
+
+@kernel
+def _rank(rewards: Floats, ranked: Array, sizes: Ints, fitted: Ints, due: Ints, new: Array) -> None:
+    """Sort the rows that came since the last fit, and merge them in. Equal rewards stay in order of arrival."""
+    for fit in range(due.shape[1]):
+        t, k = due[0, fit], due[1, fit]
+        rows, reward, old, count = ranked[t, k], rewards[t], fitted[t, k], sizes[t, k] - fitted[t, k]
+        for i in range(count):
+            row, at = rows[old + i], i
+            while at > 0 and reward[new[at - 1]] > reward[row]:
+                new[at] = new[at - 1]
+                at -= 1
+            new[at] = row
+        for i in range(count - 1, -1, -1):
+            while old > 0 and reward[rows[old - 1]] > reward[new[i]]:
+                rows[old + i] = rows[old - 1]
+                old -= 1
+            rows[old + i] = new[i]
+        fitted[t, k] = sizes[t, k]
 
 
 @kernel
@@ -140,6 +160,11 @@ def _rebuild(
         _standardize(features[t], rows, directions[t, k], offsets[t, k], places)
         for cell in range(len(held)):
             at[cell + 1] = held[cell] = 0
+        spread = 0.0
+        for direction in directions[t, k]:
+            spread += dot(direction, direction)
+        if spread == 0:
+            continue
         for i in range(len(rows)):
             held[cell_of(space, places[i], places[i, 0])] += 1
         for cell in range(len(held)):

@@ -17,6 +17,8 @@ BLOCK = 8
 """Cells are whole blocks long, so that loops over them are vectorized with nothing left over."""
 VACANT = 1e15
 """The first coordinate of a slot that holds no point: too far away to get any weight."""
+WITHIN_STRATUM = 0.999
+"""The widest search that needs no other level of a factor."""
 
 _MOST_STRATA = 32
 _ROWS = 8  # read side by side, they come from memory half as fast again as one by one
