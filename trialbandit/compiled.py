@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, update_wrapper
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast, overload
@@ -17,6 +18,24 @@ def _digest(file: str) -> bytes:
     return hashlib.sha256(path.read_bytes() if path.is_file() else file.encode()).digest()
 
 
+class _Intrinsics:
+    """Stands for the module `intrinsics`, which imports numba."""
+
+    def sources(self) -> set[bytes]:
+        return {_INTRINSICS}
+
+    @property
+    def dispatcher(self) -> Any:
+        return import_module("trialbandit.intrinsics")
+
+
+_INTRINSICS = _digest(str(Path(__file__).with_name("intrinsics.py")))
+cpu: Any = _Intrinsics()
+"""For use inside kernels only."""
+LANES = 4
+"""The floats that `cpu` works on at once."""
+
+
 class _Kernel:
     def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
         self.py_func = function
@@ -27,10 +46,10 @@ class _Kernel:
     def __call__(self, *arguments: Any) -> Any:
         return self.dispatcher(*arguments)
 
-    def callees(self) -> Iterator[tuple[str, "_Kernel"]]:
+    def callees(self) -> Iterator[tuple[str, "_Kernel | _Intrinsics"]]:
         for name in self.py_func.__code__.co_names:
             value = self.py_func.__globals__.get(name)
-            if isinstance(value, _Kernel):
+            if isinstance(value, _Kernel | _Intrinsics):
                 yield name, value
 
     def sources(self) -> set[bytes]:
@@ -55,8 +74,8 @@ class _Kernel:
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(*, allocates: bool = False, sums: bool = False) -> Callable[[F], F]: ...
-def kernel(function: Any = None, /, *, allocates: bool = False, sums: bool = False) -> Any:
+def kernel(*, allocates: bool = False, sums: bool = False, inline: bool = False) -> Callable[[F], F]: ...
+def kernel(function: Any = None, /, *, allocates: bool = False, sums: bool = False, inline: bool = False) -> Any:
     """Compile a function with numba on its first call, and cache the result on disk.
 
     Arguments are passed by position. A kernel may call other kernels, from any file.
@@ -65,10 +84,12 @@ def kernel(function: Any = None, /, *, allocates: bool = False, sums: bool = Fal
         allocates: The kernel creates arrays. Without it, reference counting is left out, which
             makes slices and calls to other kernels free; the caller passes outputs and scratch space.
         sums: Additions may be reordered, so that loops that sum are vectorized.
+        inline: Its body is copied into the kernels that call it, which saves passing many arrays in an inner loop.
     """
     options = {
         "_nrt": allocates,
         "fastmath": {"reassoc", "contract", "nsz"} if sums else False,
+        "forceinline": inline,
         "no_cfunc_wrapper": True,
     }
 
