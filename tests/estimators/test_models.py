@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import trialbandit
 from tests.estimators import naive
 from tests.estimators.bench import Bench, factor, numbers, protocol_for
+from trialbandit.context import Outcomes
 
 COVARIATES = numbers(2) | {"f": factor(2), "g": factor(4)}
 SHAPES = {"independent": None, "collinear": lambda c: {"x1": c["x0"]}, "constant": lambda c: {"x1": 0 * c["x1"] + 0.9}}
@@ -113,3 +114,25 @@ def test_after_waits_until_outcomes_vary():
         bench.model.assigned(n, bench.x[n], bench.arm[n], np.full(2, True))
         bench.feed(np.ones((120, 2)), [n])
     np.testing.assert_array_equal(bench.model.diagnostics()["after_weights"], 0.5)
+
+
+@pytest.mark.parametrize("members", [2, 4, 5, 9])
+def test_after_equals_its_formula_while_weights_vanish_and_recover(members):
+    """The first estimator is the best for 200 patients, and then the worst."""
+    bench = Bench.of([{"method": "mean"}] * members, {}, patients=1000)
+    after, generator = bench.model.after, np.random.default_rng(1)
+    bench.feed(rewards := 1e3 * bench.noise(), range(10))
+    start = bench.model.workspace.moments.pooled_variance()[0]
+    logs, squares, weights = np.zeros(members), np.full(members, start), []
+    for n in range(10, 1000):
+        spread = np.linspace(1e3, 2e3, members)[:: 1 if n < 200 else -1]
+        made = rewards[n, 0] + spread * generator.normal(size=members)
+        after.assigned(n, np.tile(made[:, None, None, None], (2, 1, 3)), np.zeros(2, int), np.full(2, True))
+        after.observe(Outcomes(*np.array([[0], [n], [0]]), rewards[n, :1], bench.x))
+        variance, error = squares / (n - 9), (rewards[n, 0] - made) ** 2
+        logs -= np.log(variance) / 2 + error / (2 * softmax(logs) @ variance)
+        squares += error
+        weights.append(after.weights[0, 0].copy())
+        np.testing.assert_allclose(weights[-1], softmax(logs), rtol=1e-7, atol=1e-12)
+    assert weights[185][-1] == 0
+    assert weights[-1][0] == 0

@@ -108,6 +108,30 @@ def test_arms_with_the_same_outcomes_nearby_tie(name):
     np.testing.assert_allclose(bench.predict()[..., :2], 1, rtol=0, atol=1e-13)
 
 
+CROWDS = {
+    "as declared": lambda c: {},
+    "in one cell": lambda c: {"x0": 0.3 + c["x0"] / 1e4, "f": 0 * c["f"]},
+    "at both ends": lambda c: {"x0": np.round(c["x0"])},
+    "skewed": lambda c: {"x0": c["x0"] ** 6, "f": np.minimum(c["f"], 1) * 2},
+}
+
+
+@pytest.mark.parametrize("crowd", CROWDS)
+def test_kernels_on_one_covariate_equal_their_formula_wherever_patients_crowd(crowd):
+    """Cells outgrow their room, and several bandwidths share the data."""
+    bandwidths, covariates = (0.003, 0.05, 0.45, 1.0), numbers(1) | {"f": factor(3)}
+    kernels = [{"method": "kernel", "bandwidth": h} for h in bandwidths]
+    bench = Bench.of(kernels, covariates, patients=4000, change=CROWDS[crowd])
+    bench.feed(rewards := bench.noise() + 3 * bench.x.unit[..., 0], range(4000))
+    (together,), powers = bench.model.members, bench.model.workspace.stores["power sums"]
+    assert (powers.spans[:, -1, 0] <= powers.points.shape[1]).all()
+    found = np.tile(bench.model.workspace.moments.mean[:, None], (4, 1, 12, 1))
+    together.predict(bench.points, np.full(2, 3999), found)
+    for h, values in zip(bandwidths, found, strict=True):
+        expected = bench.expected(rewards, 4000, lambda x, y, p, h=h: by_distance(naive.epanechnikov)(x, y, p, h))
+        np.testing.assert_allclose(values, expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("spread", [1, 0], ids=["spread", "all in one cell"])
 def test_the_sample_holds_every_point_once_and_in_its_cell(spread):
     covariates = numbers(1) | {"f": factor(2)}

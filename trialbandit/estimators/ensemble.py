@@ -77,8 +77,9 @@ class Ensemble(Learner):
 
     def _each(self, points: Patients, enrolled: Ints) -> Floats:
         means = self.workspace.moments.mean
-        predictions = np.empty((self.size, *points.shape, means.shape[1]))
-        predictions[:] = means[:, None]
+        shape = points.shape
+        predictions = np.empty((self.size, *shape, means.shape[1]))
+        predictions[:] = means[:, None].repeat(shape[1], axis=1) if shape[1] > 1 else means[:, None]
         for member, rows in zip(self.members, self._rows, strict=True):
             member.predict(points, enrolled, predictions[rows])
         return predictions

@@ -4,7 +4,7 @@ import numpy as np
 
 from trialbandit.arrays import Floats, Ints
 from trialbandit.batch import Batched
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.context import Outcomes
 
 
@@ -32,8 +32,9 @@ class Moments(Batched):
 
 @kernel
 def _update(count: Floats, mean: Floats, squares: Floats, trial: Ints, arm: Ints, reward: Floats) -> None:
+    cpu.short_loops()
     for i in range(len(trial)):
-        t, k = trial[i], arm[i]
+        t, k = np.uint64(trial[i]), np.uint64(arm[i])
         count[t, k] += 1
         if count[t, k] == 1:
             mean[t, k] = reward[i]
@@ -57,6 +58,7 @@ def _update(count: Floats, mean: Floats, squares: Floats, trial: Ints, arm: Ints
 @kernel
 def pooled_variance(count: Floats, squares: Floats) -> float:
     """The variance within the arms of one trial."""
+    cpu.short_loops()
     total, freedom = 0.0, 0.0
     for k in range(len(count)):
         total += squares[k]

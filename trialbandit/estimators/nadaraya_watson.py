@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Literal
 from trialbandit.arrays import Array, Floats, Ints
 from trialbandit.compiled import kernel
 from trialbandit.estimators.base import Estimator, Workspace
-from trialbandit.estimators.power_sums import AlongOneCovariate
-from trialbandit.estimators.sample import PlainSample, Sample, Space, neighborhood
+from trialbandit.estimators.decay import STEEPEST, decay
+from trialbandit.estimators.power_sums import AlongOneCovariate, along_one_covariate
+from trialbandit.estimators.sample import Sample, Space, neighborhood
 from trialbandit.estimators.smoother import Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
@@ -28,13 +29,18 @@ class KernelSettings(SmootherSettings):
     def describe_smoother(self) -> str:
         return f"kernel regression ({self.kernel.capitalize()}, bandwidth {self.bandwidth})"
 
+    def build(self, workspace: Workspace) -> Estimator:
+        if (
+            self.kernel == "epanechnikov"
+            and not self.reduction
+            and along_one_covariate(workspace.context, self.bandwidth)
+        ):
+            return AlongOneCovariate(workspace, self.bandwidth)
+        return super().build(workspace)
+
     def smoother(self, sample: Sample, workspace: Workspace) -> Estimator:
         if self.kernel == "gaussian":
             return Gaussian(sample, workspace.context, self.bandwidth)
-        if isinstance(sample, PlainSample) and sample.space.mixed == 1:
-            within_strata = sample.space.strata == 1 or workspace.context.schedule(self.bandwidth).max() <= 1
-            if within_strata:
-                return AlongOneCovariate(sample, workspace, self.bandwidth)
         return Epanechnikov(sample, workspace.context, self.bandwidth)
 
 
@@ -104,15 +110,11 @@ def _gaussian(
 
 @kernel(sums=True)
 def _bell_sums(squares: Floats, rewards: Floats, offset: float, h: float) -> tuple[float, float]:
-    """exp(x) is taken as a series at x / 256, squared eight times: unlike `exp`, that vectorizes."""
-    scale = -0.5 / (h * h) / 256
+    scale = -0.5 / (h * h)
     weights = total = 0.0
     for i in range(len(squares)):
         x = (squares[i] - offset) * scale
-        x = x if x > -0.25 else -0.25
-        w = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
-        for _ in range(8):
-            w *= w
+        w = decay(x if x > -STEEPEST else -STEEPEST)
         weights += w
         total += w * rewards[i]
     return weights, total
