@@ -23,6 +23,9 @@ class Batched:
     per_patient: ClassVar[tuple[str, ...]] = ()
     """Logs with the axes [patient, trial, ...], so that one lock step touches one run of memory."""
 
+    alike: ClassVar[tuple[str, ...]] = ()
+    """Those of the logs that hold a single column where all trials agree."""
+
     counters: ClassVar[tuple[str, ...]] = ()
     """Whole numbers that all trials share."""
 
@@ -32,7 +35,7 @@ class Batched:
         if id(self) not in copies:
             twin = copies[id(self)] = copy.copy(self)
             for name, axis in self._declared().items():
-                if axis is not None:
+                if axis is not None and not (name in self.alike and getattr(self, name).shape[axis] == 1):
                     setattr(twin, name, getattr(self, name).take(trials, axis=axis))
             for name, value in vars(self).items():
                 if isinstance(value, Batched):

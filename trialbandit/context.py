@@ -81,7 +81,7 @@ class Outcomes:
     reward: Floats
     """Higher is better. For a binary outcome, 1 is the good result and 0 the bad."""
     log: Patients
-    """Everyone's covariates: [patient, trial]."""
+    """The covariates of the patients so far: [patient, trial]. Later rows must not be read."""
 
     _x: Patients | None = field(default=None, init=False)
 

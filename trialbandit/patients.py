@@ -85,6 +85,11 @@ class Encoding:
     def encode(self, columns: Columns, shape: tuple[int, ...]) -> Patients:
         """Encode values that are known to lie in their declared ranges."""
         x = self.empty(*shape)
+        self.fill(x, columns)
+        return x
+
+    def fill(self, x: Patients, columns: Columns) -> None:
+        """Encode into `x`."""
         for j, (name, covariate) in enumerate(self.continuous.items()):
             values = columns[name]
             if covariate.missing == "allow":
@@ -96,7 +101,6 @@ class Encoding:
             values = columns[factor.covariate]
             codes = 0 if factor.covariate in self.continuous else values
             x.levels[..., j] = np.where(np.isnan(values), len(factor.names) - 1, codes)
-        return x
 
     def only(self, names: Sequence[str] | None) -> "Encoding":
         """The encoding of some of the covariates, in the protocol's order; None means all."""

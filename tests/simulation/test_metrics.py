@@ -1,5 +1,7 @@
 """The compiled metrics, arrivals and random streams against plain numpy."""
 
+import hashlib
+
 import numpy as np
 import pytest
 
@@ -91,8 +93,12 @@ def test_equal_allocation_has_the_regret_that_calculus_gives():
 
 
 def test_each_replicate_reads_a_jumped_stream():
-    streams = Streams(7, range(3, 6))
-    assert (streams.uniform("a", 9)[:, 2] == np.random.Generator(streams._bits("a").jumped(5)).random(9)).all()
+    streams = Streams(7, range(3, 60))
+    bits = np.random.PCG64DXSM([7, int.from_bytes(hashlib.sha256(b"a").digest()[:16])])
+    expected = np.column_stack([np.random.Generator(bits.jumped(r)).random(300) for r in range(3, 60)])
+    for start, stop in ((100, 130), (130, 300), (0, 9), (9, 9), (9, 100), (50, 51)):
+        assert not (streams.uniform("b", start, stop) == expected[start:stop]).any()
+        np.testing.assert_array_equal(streams.uniform("a", start, stop), expected[start:stop])
 
 
 def test_standard_errors():

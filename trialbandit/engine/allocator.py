@@ -45,11 +45,13 @@ class Allocator(Batched):
     per_trial = ("fed",)
     counters = ("prepared",)
 
-    def __init__(self, protocol: Protocol, policy: RuleSettings, trials: int, test: StoppingTest | None) -> None:
+    def __init__(
+        self, protocol: Protocol, policy: RuleSettings, trials: int, test: StoppingTest | None, x: Patients | None
+    ) -> None:
         self.context = context = protocol.context(policy)
         arms, patients = len(context.arms), context.patients
         self.rule = policy.build(context, trials)
-        self.history = History(protocol.encoding, patients, trials, arms)
+        self.history = History(x or protocol.encoding.empty(patients, trials), arms)
         self.closures = Closures(self.rule.regions or Regions(context.encoding), trials, arms)
         restricted = np.array([arm.eligible is not None for arm in protocol.arms])
         self.burn_in = BurnIn(policy, context, restricted, trials)

@@ -7,7 +7,7 @@ import numpy as np
 
 from trialbandit.arrays import Array, Bools, Floats, Ints
 from trialbandit.batch import Batched
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.patients import Patients
 from trialbandit.policies.regions import EVERYONE, Eliminations, Regions
 
@@ -114,6 +114,7 @@ def _close(
 @kernel
 def _standing(why: Array, when: Array, cells: Ints, arm: int, ignored: int) -> int:
     """Ranks an arm for one patient: open, then closed in a region, then gone; and later before earlier."""
+    cpu.short_loops()
     standing = 1 << 40
     for c in cells:
         if why[c, arm] != 0 and why[c, arm] != ignored:
@@ -123,6 +124,7 @@ def _standing(why: Array, when: Array, cells: Ints, arm: int, ignored: int) -> i
 
 @kernel
 def _open(why: Array, when: Array, cells: Ints, eligible: Bools, ignored: int, out: Bools) -> None:
+    cpu.short_loops()
     for t in range(out.shape[0]):
         for p in range(out.shape[1]):
             best = 0

@@ -6,9 +6,9 @@ import numpy as np
 
 from trialbandit.arrays import Array, Bools, Floats, Ints
 from trialbandit.batch import Batched
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.context import Outcomes
-from trialbandit.patients import Encoding, Patients
+from trialbandit.patients import Patients
 
 
 class History(Batched):
@@ -31,11 +31,12 @@ class History(Batched):
     per_trial = ("seen", "lost")
     counters = ("enrolled",)
 
-    def __init__(self, encoding: Encoding, patients: int, trials: int, arms: int) -> None:
-        shape = patients, trials
+    def __init__(self, x: Patients, arms: int) -> None:
+        """`x` becomes the log of covariates. A caller who knows them all can pass its own, and save a copy."""
+        shape, trials = x.shape, x.shape[1]
         self.enrolled = 0
         """Rows in use. A trial that has stopped has fewer patients: see `Allocator.patients`."""
-        self.x = encoding.empty(*shape)
+        self.x = x
         self.arm = np.zeros(shape, dtype=np.int64)
         self.probability = np.zeros((*shape, arms))
         """What the arm was drawn with, after all limits."""
@@ -60,12 +61,7 @@ class History(Batched):
     ) -> None:
         n = self.enrolled
         self.x[n], self.arm[n], self.probability[n] = x, arm, probability
-        self.eligible[n], self.open[n], self.adaptive[n], self.seen_before[n] = (
-            eligible,
-            open,
-            adaptive,
-            self.seen,
-        )
+        self.eligible[n], self.open[n], self.adaptive[n], self.seen_before[n] = eligible, open, adaptive, self.seen
         self.enrolled += 1
 
     def settle(self, trial: Ints, patient: Ints, reward: Floats) -> None:
@@ -80,14 +76,15 @@ class History(Batched):
         `log` stands in for the covariates, for a rule that sees only some of them.
         """
         index, reward = _between(self.order, self.arm, self.reward, start, stop)
-        return Outcomes(index[0], index[1], index[2], reward, self.x if log is None else log)
+        return Outcomes(index[0], index[1], index[2], reward, log or self.x)
 
     def arm_means(self) -> Floats:
         """Of the observed rewards: [trial, arm]. An arm with none has the mean of all."""
         count, total = np.zeros((2, *self.probability.shape[1:]))
         _add_up(self.arm[: self.enrolled], self.reward, self.settled, count, total)
         overall = total.sum(axis=1, keepdims=True) / np.maximum(count.sum(axis=1, keepdims=True), 1)
-        return np.where(count > 0, total / np.maximum(count, 1), overall)
+        means: Floats = np.where(count > 0, total / np.maximum(count, 1), overall)
+        return means
 
 
 @kernel
@@ -105,28 +102,29 @@ def _settle(
     trial: Ints, patient: Ints, reward: Floats,
 ) -> bool:  # fmt: skip
     for i in range(len(trial)):
-        t, n = trial[i], patient[i]
-        if not 0 <= n < enrolled or settled[n, t]:
+        t, n = np.uint64(trial[i]), np.uint64(patient[i])
+        if not 0 <= patient[i] < enrolled or settled[n, t]:
             return False
         rewards[n, t], settled[n, t] = reward[i], seen[t] + 1
         if math.isnan(reward[i]):
             lost[t] += 1
         else:
-            order[seen[t], t] = n
+            order[np.uint64(seen[t]), t] = n
             seen[t] += 1
     return True
 
 
 @kernel(allocates=True)
 def _between(order: Array, arm: Ints, rewards: Floats, start: Ints, stop: Ints) -> tuple[Ints, Floats]:
+    cpu.short_loops()
     size = 0
     for t in range(len(start)):
         size += max(stop[t] - start[t], 0)
     index, reward = np.empty((3, size), dtype=np.int64), np.empty(size)
-    i = 0
+    i = np.uint64(0)
     for t in range(len(start)):
         for position in range(start[t], stop[t]):
-            n = order[position, t]
+            n = np.uint64(order[np.uint64(position), t])
             index[0, i], index[1, i], index[2, i], reward[i] = t, n, arm[n, t], rewards[n, t]
-            i += 1
+            i += np.uint64(1)
     return index, reward

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialbandit.arrays import Bools, Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.errors import Failure
 from trialbandit.policies.base import FLOOR_SHARE
 
@@ -49,6 +49,7 @@ def _limit(
     share: float,
     out: Floats,
 ) -> bool:
+    cpu.short_loops()
     for t in range(len(out)):
         arms, total = 0, 0.0
         for k in range(out.shape[1]):
@@ -80,6 +81,7 @@ def _clamp(weights: Floats, p: Floats, left: float, low: float, high: float) -> 
 
     Each round freezes only the side that is broken by more, which cannot be undone by a later round.
     """
+    cpu.short_loops()
     while True:
         total, free = 0.0, 0
         for k in range(len(p)):
@@ -105,6 +107,7 @@ def _clamp(weights: Floats, p: Floats, left: float, low: float, high: float) -> 
 
 @kernel
 def _draw(probabilities: Floats, uniform: Floats, arm: Ints) -> None:
+    cpu.short_loops()
     for t in range(len(arm)):
         total, chosen = 0.0, 0
         for k in range(probabilities.shape[1]):

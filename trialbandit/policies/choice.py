@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trialbandit.arrays import Bools, Floats
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 
 _TIE = 1e-12  # scores this close, relative to their size, differ only by rounding
 
@@ -27,6 +27,7 @@ def in_proportion(weights: Floats, open: Bools) -> Floats:
 @kernel
 def least_best(scores: Floats, open: Bools) -> float:
     """The lowest score that ties with the best of one trial's open arms."""
+    cpu.short_loops()
     top = -math.inf
     for k in range(len(scores)):
         top = max(top, scores[k] if open[k] else -math.inf)
@@ -35,6 +36,7 @@ def least_best(scores: Floats, open: Bools) -> float:
 
 @kernel
 def _favor_best(scores: Floats, open: Bools, exploration: float, out: Floats) -> None:
+    cpu.short_loops()
     for t in range(len(out)):
         bar, arms, best = least_best(scores[t], open[t]), 0, 0
         for k in range(out.shape[1]):
@@ -49,6 +51,7 @@ def _favor_best(scores: Floats, open: Bools, exploration: float, out: Floats) ->
 @kernel
 def _in_proportion(weights: Floats, open: Bools, out: Floats) -> None:
     """`weights` may have a single row, which all trials share."""
+    cpu.short_loops()
     for t in range(len(out)):
         weight, total, arms = weights[min(t, len(weights) - 1)], 0.0, 0
         for k in range(out.shape[1]):

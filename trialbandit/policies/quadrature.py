@@ -11,7 +11,7 @@ import numpy as np
 
 from trialbandit.arrays import Bools, Floats, Ints
 from trialbandit.batch import Batched
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 
 LEAST_SHAPE = 0.05
 """The smallest parameter of a Beta distribution."""
@@ -138,6 +138,7 @@ def _integrate(
     table: Floats, grid: Floats, among: Bools, margin: float, logit: bool, work: Floats, out: Floats
 ) -> None:
     """out[k] is the integral of f_k(x) times the product over the other arms of F_j(x) - F_j(x - margin)."""
+    cpu.short_loops()
     arms, left, last, narrowest = len(among), -math.inf, -math.inf, math.inf
     for k in range(arms):
         if among[k]:
@@ -175,6 +176,7 @@ def _integrate(
 
 @kernel
 def _panel_end(grid: Floats, among: Bools, left: float) -> float:
+    cpu.short_loops()
     right = math.inf
     for k in range(len(among)):
         if among[k] and left < grid[k, _END]:
@@ -184,6 +186,7 @@ def _panel_end(grid: Floats, among: Bools, left: float) -> float:
 
 @kernel
 def _moved(x: float, by: float, logit: bool) -> float:
+    cpu.short_loops()
     if not logit:
         return x + by
     p = 1 / (1 + math.exp(-x)) + by
@@ -193,6 +196,7 @@ def _moved(x: float, by: float, logit: bool) -> float:
 @kernel
 def _interpolate(table: Floats, grid: Floats, x: float) -> tuple[float, float]:
     """The distribution function and the density, each by a cubic that matches values and slopes."""
+    cpu.short_loops()
     if x <= grid[_START]:
         return 0.0, 0.0
     if x >= grid[_END]:

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from trialbandit.arrays import Bools, Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.context import Context, Outcomes
 from trialbandit.errors import Problem
 from trialbandit.estimators.moments import Moments
@@ -95,6 +95,7 @@ class Thompson(Rule):
 @kernel
 def _outdated(stale: Bools, among: Bools, open: Bools, trial: Ints) -> int:
     """Lists the trials to work out again, marks them as done, and returns their number."""
+    cpu.short_loops()
     count = 0
     for t in range(len(stale)):
         changed = stale[t]

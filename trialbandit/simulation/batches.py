@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from trialbandit import bounds
 from trialbandit.analysis.stopping import build_allocator
 from trialbandit.errors import Problem
@@ -17,11 +15,10 @@ from trialbandit.simulation.results import Arrays, Results, merge
 from trialbandit.simulation.runner import Runner
 from trialbandit.simulation.trials import Trials
 
-_TRIALS = 512  # enough for Python's share of a step to be small
-_MOST_TRIALS = 1024  # for a rule whose state is so small that this many still fit in the processor's cache
-_SMALL_STATE = 4096
+_MOST_TRIALS = 1024  # enough for Python's share of a step to be small
+_FEW_TRIALS = 384  # long trials get more memory to reach this many, or Python's share would grow with their length
+_RULE_MEMORY = 72 * 2**20  # with more state than this, a rule waits on memory for longer than a larger batch saves
 _MEMORY = 300 * 2**20
-_FEW_TRIALS = 256  # long trials get more memory to reach this many, or Python's share would grow with their length
 
 
 def run_batch(cell: Cell) -> Results:
@@ -43,7 +40,8 @@ def _reduce(trials: Trials) -> Results:
 
 def batch_size(cell: Cell) -> int:
     protocol = cell.protocol
-    numbers = 6 + 3 * len(protocol.arms) + 3 * len(protocol.covariates)
+    arms, timed = len(protocol.arms), protocol.conduct_in(cell.scenario).accrual_per_month is not None
+    numbers = 2 + 2 * arms + len(protocol.covariates) + (4 + arms) * timed
     return trials_in_memory(protocol, cell.policy, 8 * numbers * (FUTURE + protocol.trial.patients))
 
 
@@ -63,8 +61,8 @@ def trials_in_memory(protocol: Protocol, policy: str, size: int) -> int:
             f"needs more than the limit of {bounds.TRIAL_BYTES >> 30} GB a trial; use fewer patients or covariates"
         )
         raise protocol.source.error([Problem(message, ("policies", policy))])
-    trials = max(_MEMORY // size, min(most_memory() // size, _FEW_TRIALS))
-    return int(np.clip(trials, 1, _MOST_TRIALS if allocator.rule.nbytes <= _SMALL_STATE else _TRIALS))
+    ample = min(_MEMORY // size, _RULE_MEMORY // max(allocator.rule.nbytes, 1), _MOST_TRIALS)
+    return max(ample, min(max(most_memory(), _MEMORY) // size, _FEW_TRIALS), 1)
 
 
 def run_cells(

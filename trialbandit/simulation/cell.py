@@ -23,6 +23,8 @@ class Cell:
     replicates: range
     profiled: bool = True
     """Whether to keep what the report's figures need, and not only the metrics."""
+    families: tuple[str, ...] = ()
+    """The families of metrics to measure, by their modules' names; by default all."""
 
     @property
     def settings(self) -> RuleSettings:

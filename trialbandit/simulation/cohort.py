@@ -33,8 +33,8 @@ class People(Batched):
 
     def fill(self, rows: slice, truth: Truth, true: Columns, known: Columns) -> None:
         protocol, shape = truth.protocol, truth.eligible.shape[:-1]
-        self.x[rows], self.member[rows] = protocol.encoding.encode(known, shape), protocol.members(true, shape)
-        self.eligible[rows] = truth.eligible
+        protocol.encoding.fill(self.x[rows], known)
+        self.eligible[rows], self.member[rows] = truth.eligible, protocol.members(true, shape)
         for arm in range(len(protocol.arms)):
             self.mean[rows, ..., arm] = protocol.outcome.reward(truth.mean(arm))
         truth.insist()
@@ -53,6 +53,7 @@ class Cohort(Batched):
     """
 
     per_patient = ("reward", "lost", "enrolled_at", "known_at", "uniform")
+    alike = ("enrolled_at", "known_at")
 
     def __init__(self, protocol: Protocol, scenario: str, streams: Streams) -> None:
         patients, trials, arms = protocol.trial.patients, len(streams.replicates), len(protocol.arms)
@@ -75,7 +76,7 @@ class Cohort(Batched):
         for rows in _blocks(FUTURE, trials):
             maker.fill(self.future, rows, None)
         self.enrolled_at, self.known_at = _times(protocol, conduct, delay, streams)
-        self.uniform = streams.uniform("allocation", patients)
+        self.uniform = streams.uniform("allocation", 0, patients)
 
 
 def _blocks(patients: int, trials: int) -> list[slice]:
@@ -87,13 +88,11 @@ class _Maker:
     def __init__(self, protocol: Protocol, scenario: str, streams: Streams) -> None:
         self.protocol, self.scenario, self.streams = protocol, scenario, streams
         self.conduct = protocol.conduct_in(scenario)
-        self.drawn: dict[str, Floats] = {}
 
     def uniform(self, purpose: str, rows: slice, future: bool = False) -> Floats:
         """Future patients come first in each stream, so that a longer trial starts with the same patients."""
-        if purpose not in self.drawn:
-            self.drawn[purpose] = self.streams.by_trial(purpose, FUTURE + self.protocol.trial.patients)
-        return np.ascontiguousarray(self.drawn[purpose][:, 0 if future else FUTURE :][:, rows].T)
+        skipped = 0 if future else FUTURE
+        return self.streams.uniform(purpose, skipped + rows.start, skipped + rows.stop)
 
     def fill(self, people: People, rows: slice, time: Floats | None) -> tuple[Truth, Columns]:
         """With no `time` they are future patients, who come at the trial's end."""
@@ -130,9 +129,9 @@ def _times(protocol: Protocol, conduct: Conduct, delay: Floats, streams: Streams
     """When each patient is enrolled, and when their outcome or its loss is known."""
     patients, lag = protocol.trial.patients, conduct.outcome_lag or 0
     if conduct.accrual_per_month is None:
-        enrolled_at = np.repeat(np.arange(float(patients))[:, None], len(streams.replicates), axis=1)
-        return enrolled_at, (enrolled_at + lag if lag else enrolled_at)[..., None]
-    expected = np.cumsum(-np.log1p(-streams.uniform("accrual", patients)), axis=0)
+        enrolled_at = np.arange(float(patients)).reshape(-1, 1)
+        return enrolled_at, enrolled_at[..., None] + lag
+    expected = np.cumsum(-np.log1p(-streams.uniform("accrual", 0, patients)), axis=0)
     # Past the last patient, a lag runs out at the pace of accrual.
     later = np.arange(patients) + lag
     lagged = expected[np.minimum(later, patients - 1)] + np.maximum(later - patients + 1, 0)[:, None]

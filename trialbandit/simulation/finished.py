@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trialbandit.arrays import Array, Bools, Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.engine.allocator import Allocator
 from trialbandit.patients import Patients
 from trialbandit.protocol.model import Protocol
@@ -52,11 +52,6 @@ class Finished:
         return self.allocator.patients
 
     @cached_property
-    def gaps(self) -> Floats:
-        """[patient, trial, arm]"""
-        return gaps(self.cohort.people)
-
-    @cached_property
     def recommended(self) -> Floats:
         """The share of each arm in the recommendation for each future patient: [trial, patient, arm]."""
         return self.allocator.recommend(self.future_x, trial_first(self.cohort.future.eligible))
@@ -86,10 +81,24 @@ def gaps(people: People) -> Floats:
 
 @kernel
 def _gaps(mean: Floats, eligible: Bools, out: Floats) -> None:
+    cpu.short_loops()
     for i in range(len(out)):
-        best = -math.inf
+        best = extremes(mean[i], eligible[i])[1]
         for k in range(out.shape[1]):
-            best = max(best, mean[i, k] if eligible[i, k] else -math.inf)
-        for k in range(out.shape[1]):
-            gap = best - mean[i, k]
-            out[i, k] = gap * (gap > _EQUAL * abs(best)) if eligible[i, k] else math.nan
+            out[i, k] = shortfall(mean[i, k], best) if eligible[i, k] else math.nan
+
+
+@kernel
+def extremes(mean: Floats, eligible: Bools) -> tuple[float, float]:
+    """One patient's worst and best true mean."""
+    cpu.short_loops()
+    worst, best = math.inf, -math.inf
+    for k in range(len(mean)):
+        if eligible[k]:
+            worst, best = min(worst, mean[k]), max(best, mean[k])
+    return worst, best
+
+
+@kernel
+def shortfall(mean: float, best: float) -> float:
+    return (best - mean) * (best - mean > _EQUAL * abs(best))

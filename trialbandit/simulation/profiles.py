@@ -3,8 +3,8 @@
 import numpy as np
 
 from trialbandit.arrays import Array, Bools, Floats, Ints
-from trialbandit.compiled import kernel
-from trialbandit.simulation.finished import Finished
+from trialbandit.compiled import cpu, kernel
+from trialbandit.simulation.finished import Finished, extremes, shortfall
 from trialbandit.simulation.results import Arrays
 from trialbandit.simulation.views import bins_of, shown_covariates, slice_along
 
@@ -12,7 +12,8 @@ from trialbandit.simulation.views import bins_of, shown_covariates, slice_along
 def traces(done: Finished, kept: Bools) -> Arrays:
     """`regret` so far at each checkpoint: [trial, checkpoint]."""
     regret = np.zeros((len(kept), len(done.cell.checkpoints)))
-    _regret(np.where(kept, done.patients, 0), done.allocator.history.arm, done.gaps, _periods(done), regret)
+    truth = done.cohort.people.mean, done.cohort.people.eligible
+    _regret(np.where(kept, done.patients, 0), done.allocator.history.arm, *truth, _periods(done), regret)
     return {"regret": np.cumsum(regret[kept], axis=1)}
 
 
@@ -72,11 +73,12 @@ def _periods(done: Finished) -> Ints:
 
 
 @kernel
-def _regret(patients: Ints, arms: Ints, gaps: Floats, period: Ints, out: Floats) -> None:
+def _regret(patients: Ints, arms: Ints, mean: Floats, eligible: Bools, period: Ints, out: Floats) -> None:
+    cpu.short_loops()
     for n in range(len(arms)):
         for t in range(len(patients)):
             if n < patients[t]:
-                out[t, period[n]] += gaps[n, t, arms[n, t]]
+                out[t, period[n]] += shortfall(mean[n, t, arms[n, t]], extremes(mean[n, t], eligible[n, t])[1])
 
 
 @kernel

@@ -32,7 +32,7 @@ class Trials(Batched):
         self.cell = cell
         self.replicate = np.array(cell.replicates)
         self.cohort = Cohort(protocol, cell.scenario, Streams(protocol.simulation.seed, cell.replicates))
-        self.allocator = build_allocator(protocol, cell.settings, count)
+        self.allocator = build_allocator(protocol, cell.settings, count, self.cohort.people.x)
         self.arrivals = Arrivals(self.cohort)
         self.traces: dict[str, Trace] = {}
 
@@ -46,7 +46,8 @@ class Trials(Batched):
         copy_steps = _COPY_STEPS * planned * light
         for patient in range(planned):
             batch._deliver(patient)
-            stopped = np.count_nonzero(ended := batch.allocator.monitor.ended)
+            ended = batch.allocator.monitor.ended
+            stopped = int(np.count_nonzero(ended)) if policy.stopping else 0
             if stopped == len(ended):
                 break
             if stopped > len(ended) * max(_STOPPED_SHARE, copy_steps / (planned - patient)):
@@ -58,10 +59,10 @@ class Trials(Batched):
         yield batch._finished()
 
     def _deliver(self, before_patient: int | None) -> None:
-        never = before_patient is None
-        time = np.full(len(self.replicate), np.inf) if never else self.cohort.enrolled_at[before_patient]
-        allocator = self.allocator
-        allocator.observe(*self.arrivals.before(time, self.cohort, allocator.history.arm, allocator.patients))
+        allocator, enrolled_at = self.allocator, self.cohort.enrolled_at
+        time = np.full(enrolled_at.shape[1], np.inf) if before_patient is None else enrolled_at[before_patient]
+        for group in self.arrivals.before(time, self.cohort, allocator.history.arm, allocator.patients):
+            allocator.observe(*group)
 
     def _enroll(self, patient: int) -> None:
         people = self.cohort.people

@@ -8,15 +8,15 @@ depends on the shape.
 from trialbandit.simulation.finished import Finished, Measures
 from trialbandit.simulation.metrics import balance, benefit, elimination, inference, recommendation, stopping
 
-_FAMILIES = (
-    benefit.measure,
-    recommendation.measure,
-    balance.measure,
-    stopping.measure,
-    elimination.measure,
-    inference.measure,
-)
+_FAMILIES = {
+    "benefit": benefit.measure,
+    "recommendation": recommendation.measure,
+    "balance": balance.measure,
+    "stopping": stopping.measure,
+    "elimination": elimination.measure,
+    "inference": inference.measure,
+}
 
 
 def measure(done: Finished) -> Measures:
-    return {key: values for family in _FAMILIES for key, values in family(done).items()}
+    return {key: values for name in done.cell.families or _FAMILIES for key, values in _FAMILIES[name](done).items()}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trialbandit.arrays import Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.simulation.finished import Finished, Key, Measures, ratio
 
 
@@ -24,6 +24,7 @@ def measure(done: Finished) -> Measures:
 
 @kernel
 def _add_up(patients: Ints, arms: Ints, standard: Floats, levels: Ints, first: Ints, sums: Floats) -> None:
+    cpu.short_loops()
     for n in range(len(arms)):
         for t in range(len(patients)):
             if n < patients[t]:

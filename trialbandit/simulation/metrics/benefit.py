@@ -3,8 +3,8 @@
 import numpy as np
 
 from trialbandit.arrays import Bools, Floats, Ints
-from trialbandit.compiled import kernel
-from trialbandit.simulation.finished import Finished, Key, Measures, ratio
+from trialbandit.compiled import cpu, kernel
+from trialbandit.simulation.finished import Finished, Key, Measures, extremes, ratio, shortfall
 
 _REGRET, _INFERIOR, _REWARD, _GUESS, _ASTRAY, _ARMS = range(6)
 WRONG_WAY_MARGIN = 0.1
@@ -14,7 +14,8 @@ WRONG_WAY_MARGIN = 0.1
 def measure(done: Finished) -> Measures:
     history, cohort, arms = done.allocator.history, done.cohort, done.protocol.arm_names
     sums = np.zeros((len(done.patients), len(done.groups), _ARMS + len(arms)))
-    _add_up(done.patients, history.arm, history.probability, done.gaps, cohort.reward, cohort.people.member, sums)
+    truth = cohort.people.mean, cohort.people.eligible, cohort.reward, cohort.people.member
+    _add_up(done.patients, history.arm, history.probability, *truth, sums)
     measures: Measures = {}
     for g, group in enumerate(done.groups):
         total, counts = sums[:, g].T, sums[:, g, _ARMS:]
@@ -36,20 +37,22 @@ def _add_up(
     patients: Ints,
     arms: Ints,
     probability: Floats,
-    gaps: Floats,
+    mean: Floats,
+    eligible: Bools,
     rewards: Floats,
     member: Bools,
     sums: Floats,
 ) -> None:
+    cpu.short_loops()
     for n in range(len(arms)):
         for t in range(len(patients)):
             if n >= patients[t]:
                 continue
-            arm, likeliest, worst = arms[n, t], 0.0, 0.0
-            for k in range(gaps.shape[2]):
+            arm, likeliest = np.uint64(arms[n, t]), 0.0
+            for k in range(mean.shape[2]):
                 likeliest = max(likeliest, probability[n, t, k])
-                worst = gaps[n, t, k] if gaps[n, t, k] > worst else worst
-            gap = gaps[n, t, arm]
+            least, best = extremes(mean[n, t], eligible[n, t])
+            gap, worst = shortfall(mean[n, t, arm], best), shortfall(least, best)
             for g in range(sums.shape[1]):
                 if g == 0 or member[n, t, g - 1]:
                     total = sums[t, g]
@@ -58,4 +61,4 @@ def _add_up(
                     total[_REWARD] += rewards[n, t, arm]
                     total[_GUESS] += likeliest
                     total[_ASTRAY] += int(gap == worst) - int(gap == 0)
-                    total[_ARMS + arm] += 1
+                    total[_ARMS + arms[n, t]] += 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trialbandit.arrays import Bools, Floats
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.simulation.finished import Finished, Key, Measures, gaps, ratio
 
 _SIZE, _LOSS, _INFERIOR, _AT_STAKE, _ARMS = range(5)
@@ -26,6 +26,7 @@ def measure(done: Finished) -> Measures:
 
 @kernel
 def _add_up(recommended: Floats, gaps: Floats, member: Bools, sums: Floats) -> None:
+    cpu.short_loops()
     for t in range(len(sums)):
         for n in range(len(gaps)):
             for g in range(sums.shape[1]):
