@@ -45,7 +45,8 @@ def calibrate_policy(protocol: Protocol, policy: str, nulls: list[str], target: 
     def probe(tail: float, trials: int) -> dict[str, Probe]:
         tuned = settings.model_copy(update={"stopping": stopping.model_copy(update=thresholds(tail))})
         numbers = fresh(trials)
-        cells = [Cell(replace(protocol, policies={policy: tuned}), s, policy, numbers, profiled=False) for s in nulls]
+        changed = replace(protocol, policies={policy: tuned})
+        cells = [Cell(changed, s, policy, numbers, profiled=False, families=("stopping",)) for s in nulls]
         for search, results in zip(searches.values(), run_cells(cells, runner), strict=True):
             search.probes.append(Probe(NORMAL.inv_cdf(tail), results.estimate(Key("superiority"))[0], trials))
         return {scenario: search.probes[-1] for scenario, search in searches.items()}

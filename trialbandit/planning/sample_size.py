@@ -69,7 +69,9 @@ class Sizer:
 
     def probe(self, patients: int, trials: int) -> Probe:
         protocol = resized(self.protocol, self.policy, patients)
-        (results,) = run_cells([Cell(protocol, self.scenario, self.policy, self.fresh(trials), False)], self.runner)
+        families = ("stopping", "inference") if self.key.metric.startswith("reject") else ("stopping",)
+        cell = Cell(protocol, self.scenario, self.policy, self.fresh(trials), profiled=False, families=families)
+        (results,) = run_cells([cell], self.runner)
         self.search.probes.append(Probe(math.sqrt(patients), results.estimate(self.key)[0], trials))
         self.enrolled = results.estimate(Key("patients"))[0]
         return self.search.probes[-1]
