@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -8,6 +10,8 @@ from tests.support import near
 from trialbandit.analysis.planned import analyze
 from trialbandit.analysis.sequential import Sequential
 from trialbandit.analysis.stopping import build_allocator
+from trialbandit.simulation.cell import Cell
+from trialbandit.simulation.trials import Trials
 
 DRIFT = "0.15 + 0.3 * x + 0.5 * time"
 GREEDY = {"rule": "epsilon-greedy", "estimators": [{"method": "linear"}], "burn_in": 20, "floor": 0.1, "exploration": 0}
@@ -137,6 +141,23 @@ def test_a_trials_findings_do_not_depend_on_its_batch():
     (together, _), (alone, _) = analyzed(tables, range(40)), analyzed(tables, range(35, 36))
     for name in ("estimate", "low", "high", "score_z"):
         np.testing.assert_array_equal(getattr(together, name)[35], getattr(alone, name)[0])
+
+
+@pytest.mark.parametrize("subgroups", [{}, {"high": "x > 0.5"}])
+@pytest.mark.parametrize("stopping", [{}, {"superiority": 0.999, "inferiority": 0.2}])
+def test_the_record_of_the_looks_gives_the_findings_of_holding_them_again(stopping, subgroups):
+    policy = GREEDY | {"stopping": {"looks": [30, 60, 90], **stopping}}
+    tables = controlled(policy, means=[0.1, 0.1, 0.8], conduct=LATE, subgroups=subgroups)
+    protocol, held = trialbandit.load(tables), set()
+    for trials in Trials(Cell(protocol, "s", "p", range(30))).run():
+        arguments = trials.cell.protocol, protocol.policies["p"], trials.allocator, trials.cohort.people.member
+        recorded, test = analyze(*arguments), trials.allocator.monitor.test
+        test.tested[:] = 9
+        assert analyze(*arguments).subgroup.rejected.all()
+        test.outcomes[0, 0] = 29  # as if an outcome had been corrected to lost, which voids the record
+        np.testing.assert_equal(asdict(recorded), asdict(analyze(*arguments)))
+        held |= set(trials.allocator.monitor.held)
+    assert len(held) > 1
 
 
 def test_it_needs_a_control_and_copes_with_no_patients():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from trialbandit.analysis.beliefs import Beliefs, NormalBeliefs
-from trialbandit.analysis.comparisons import AVERAGE, SUBGROUP, Comparisons, Evidence
+from trialbandit.analysis.comparisons import AVERAGE, SUBGROUP, Comparisons
 from trialbandit.analysis.decisions import decide
 from trialbandit.analysis.scales import departure, statistic
 from trialbandit.analysis.sequential import Sequential
@@ -15,6 +15,7 @@ from trialbandit.engine.closures import Reason
 from trialbandit.engine.history import History
 from trialbandit.engine.monitor import Look, StoppingTest, Verdict
 from trialbandit.policies.base import RuleSettings
+from trialbandit.policies.looks import look_counts
 from trialbandit.protocol.model import Protocol
 
 
@@ -24,6 +25,8 @@ class AdjustedTest(StoppingTest):
     With a control and no superiority threshold, an arm is superior when the protocol's primary test rejects.
     """
 
+    per_trial = ("outcomes", "tested")
+
     def __init__(self, protocol: Protocol, policy: RuleSettings, trials: int) -> None:
         if policy.stopping is None:
             raise ValueError("the policy has no stopping rules")
@@ -31,6 +34,10 @@ class AdjustedTest(StoppingTest):
         self.comparisons = Comparisons(protocol, policy, trials)
         spends = self.stopping.spends_alpha(protocol.context(policy))
         self.sequential = Sequential(protocol, policy, trials) if spends else None
+        looks = 0 if self.control is None else len(look_counts(self.stopping.looks, protocol.trial.patients)) + 1
+        self.outcomes = np.zeros((trials, looks), dtype=np.int64)
+        self.tested = np.zeros((trials, looks, len(self.comparisons.pairs), 3))
+        """Each look's outcomes and `Evidence.tested`, so that the planned analysis need not work them out again."""
 
     def decide(self, history: History, look: Look) -> Verdict:
         evidence = self.comparisons.as_of(history, look.trial, look.outcomes + look.final)
@@ -38,19 +45,18 @@ class AdjustedTest(StoppingTest):
         if self.control is None:
             beliefs: Beliefs = _AmongAll(pairs, means.difference, _sd(means), look.active.shape[1])
             return decide(beliefs, self.stopping, None, history, look)
+        self.outcomes[look.trial, look.number], self.tested[look.trial, look.number] = look.outcomes, evidence.tested
         tested = evidence.z[..., AVERAGE] if self.plan.margin is None else np.inf
         beliefs = _AgainstControl(means, tested, self._by_arm)
         if self.sequential is None:
             return decide(beliefs, self.stopping, self.control, history, look)
-        return self._by_boundaries(self.sequential, beliefs, evidence, history, look)
+        return self._by_boundaries(self.sequential, beliefs, history, look)
 
-    def _by_boundaries(
-        self, sequential: Sequential, beliefs: Beliefs, evidence: Evidence, history: History, look: Look
-    ) -> Verdict:
+    def _by_boundaries(self, sequential: Sequential, beliefs: Beliefs, history: History, look: Look) -> Verdict:
         from scipy.special import ndtr
 
         test = AVERAGE if self.plan.primary == "average" else SUBGROUP
-        sequential.look(look.trial, look.number, look.final, evidence)
+        sequential.look(look.trial, look.number, look.final, self.tested[look.trial, look.number])
         rejected, needed = sequential.verdict(look.trial)
         always_or_never = self._by_arm(np.where(rejected[..., test], -1.0, 1.0))
         verdict = decide(beliefs, self.stopping, self.control, history, look, always_or_never)

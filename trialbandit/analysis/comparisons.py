@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from trialbandit.analysis.features import regression_columns
+from trialbandit.analysis.features import Columns, regression_columns
 from trialbandit.analysis.regression import Regression
 from trialbandit.analysis.scales import beyond
 from trialbandit.analysis.tally import Means
@@ -19,7 +19,7 @@ from trialbandit.policies.base import RuleSettings
 from trialbandit.policies.ratio import RatioSettings
 from trialbandit.protocol.model import Protocol
 
-AVERAGE, SUBGROUP = range(2)
+AVERAGE, SUBGROUP, CUT_AT = range(3)
 _MOST_COLUMNS = 30
 _PATIENTS_A_COLUMN = 10  # on the smallest arm
 
@@ -38,8 +38,10 @@ class Evidence:
     score: Floats
     """[trial, pair]: the z of the plain score test."""
 
-    def of(self, trials: Bools) -> "Evidence":
-        return Evidence(self.means[trials], self.cut[trials], self.patients[trials], self.z[trials], self.score[trials])
+    @property
+    def tested(self) -> Floats:
+        """What boundaries are held against: [trial, pair, 3]. `z`, and at CUT_AT the patients if it is cut, or NaN."""
+        return np.concatenate((self.z, np.where(self.cut, self.patients, np.nan)[:, :, :1]), axis=2)
 
 
 def pairs_of(protocol: Protocol) -> Ints:
@@ -54,7 +56,7 @@ def adjusted_for(protocol: Protocol, policy: RuleSettings) -> list[str]:
     return [name for name in protocol.covariates if chosen is None or name in chosen or name in balanced]
 
 
-def regression_for(protocol: Protocol, policy: RuleSettings) -> Floats | None:
+def regression_for(protocol: Protocol, policy: RuleSettings) -> Columns | None:
     """The columns of the policy's regression; None if the weighted analysis takes its place.
 
     It does so after adaptation, where eligibility makes the probabilities differ between patients, and where
@@ -67,7 +69,7 @@ def regression_for(protocol: Protocol, policy: RuleSettings) -> Floats | None:
     columns = regression_columns(protocol.encoding, set(adjusted_for(protocol, policy)), strata)
     shares = policy.weights(context)
     smallest = protocol.trial.patients * shares.min() / shares.sum()
-    return columns if len(columns) - 1 <= min(_MOST_COLUMNS, smallest / _PATIENTS_A_COLUMN) else None
+    return columns if columns.size - 1 <= min(_MOST_COLUMNS, smallest / _PATIENTS_A_COLUMN) else None
 
 
 class Comparisons(Batched):

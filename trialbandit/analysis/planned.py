@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialbandit.analysis import scales
+from trialbandit.analysis.adjusted import AdjustedTest
 from trialbandit.analysis.boundaries import TAIL, anytime, boundaries
 from trialbandit.analysis.comparisons import AVERAGE, SUBGROUP, Comparisons, Evidence, pairs_of, student
 from trialbandit.analysis.naive import naive_comparison
@@ -12,6 +13,7 @@ from trialbandit.analysis.notes import notes_on
 from trialbandit.analysis.sequential import Sequential
 from trialbandit.arrays import Bools, Floats, Ints
 from trialbandit.engine.allocator import Allocator
+from trialbandit.engine.monitor import Monitor
 from trialbandit.errors import InputError
 from trialbandit.policies.base import RuleSettings
 from trialbandit.protocol.model import Protocol
@@ -139,16 +141,30 @@ def _follow(
     """Hold each trial's looks again. Returns the evidence of all outcomes, and the z of its intervals."""
     history, monitor = allocator.history, allocator.monitor
     trials = np.arange(len(history.seen))
-    comparisons = Comparisons(protocol, policy, len(trials), len(protocol.subgroups))
+    test = _test_on_record(protocol, monitor)
+    if test and not protocol.subgroups:
+        comparisons = test.comparisons.take(trials)
+    else:
+        comparisons = Comparisons(protocol, policy, len(trials), len(protocol.subgroups))
     for number in range(monitor.held.max()):
         due = np.flatnonzero(monitor.held > number)
-        evidence = comparisons.as_of(history, due, np.full(len(due), monitor.looks[number]), member)
-        sequential.look(due, np.full(len(due), number), np.full(len(due), False), evidence)
+        outcomes = np.full(len(due), monitor.looks[number])
+        tested = test.tested[due, number] if test else comparisons.as_of(history, due, outcomes, member).tested
+        sequential.look(due, np.full(len(due), number), np.full(len(due), False), tested)
     # A last look that fell on a planned one has been held above.
     final = monitor.ended & ~monitor.early & (monitor.looks[monitor.held - 1] != monitor.planned)
     final |= policy.stopping is None
     evidence = comparisons.as_of(history, trials, history.seen + 1, member)
-    sequential.look(trials[final], monitor.held[final], final[final], evidence.of(final))
+    sequential.look(trials[final], monitor.held[final], final[final], evidence.tested[final])
     repeated = boundaries(sequential.spending, TAIL, sequential.fractions)
     spread = np.where(final, repeated.final[monitor.held], repeated.interim[monitor.held - 1])
     return evidence, spread[:, None, None]
+
+
+def _test_on_record(protocol: Protocol, monitor: Monitor) -> AdjustedTest | None:
+    """The stopping test, if it has made this analysis at every look. After a correction it may not have."""
+    test = monitor.test
+    if not isinstance(test, AdjustedTest) or test.comparisons.protocol is not protocol:
+        return None
+    held = np.arange(len(monitor.looks)) < monitor.held[:, None]
+    return test if (test.outcomes == monitor.looks)[held].all() else None

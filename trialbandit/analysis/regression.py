@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from trialbandit.analysis.features import fill
+from trialbandit.analysis.features import Columns, fill
 from trialbandit.analysis.tally import BLOCK, FEWEST, ROW, Log, Means, Span, Tally, counts, rows_of, satterthwaite
 from trialbandit.arrays import Bools, Floats, Ints
 from trialbandit.compiled import kernel
@@ -23,30 +23,30 @@ class Regression(Tally):
 
     per_trial = ("gram", "population", "origin")
 
-    def __init__(self, columns: Floats, pairs: Ints, binary: bool, trials: int) -> None:
+    def __init__(self, columns: Columns, pairs: Ints, binary: bool, trials: int) -> None:
         super().__init__(trials)
         self.columns, self.pairs, self.binary = columns, pairs, binary
-        self.gram = np.zeros((trials, len(pairs), 2, len(columns) + 1, len(columns) + 1))
+        self.gram = np.zeros((trials, len(pairs), 2, columns.size + 1, columns.size + 1))
         """For each side, the lower triangle of the sums of products of the columns and then the reward."""
-        self.population = np.zeros((trials, len(pairs), len(columns)))
+        self.population = np.zeros((trials, len(pairs), columns.size))
         """The columns' sums over the patients on any arm, with or without an outcome."""
         self.origin = np.full(trials, np.nan)
         """The first reward, which is taken off all so that squares lose no digits."""
 
     def add(self, log: Log, span: Span, member: Bools) -> None:
-        x = np.empty(len(self.columns) + 1)
+        x = np.empty(self.columns.size + 1)
         _add(self.columns, self.pairs, self.gram, self.population, self.origin, log, span, x)
 
     def means(self, rows: Ints) -> Means:
         """[trial, pair]"""
-        size, out = len(self.columns) + 1, np.full((len(rows), len(self.pairs), ROW), np.nan)
+        size, out = self.columns.size + 1, np.full((len(rows), len(self.pairs), ROW), np.nan)
         _fit(self.gram, self.population, rows, np.empty((3, size, size)), np.empty((2, 4)), out)
         return Means.from_rows(out, self.origin[rows, None, None], binary=self.binary)
 
 
 @kernel
 def _add(
-    columns: Floats, pairs: Ints, gram: Floats, population: Floats, origin: Floats, log: Log, span: Span, x: Floats
+    columns: Columns, pairs: Ints, gram: Floats, population: Floats, origin: Floats, log: Log, span: Span, x: Floats
 ) -> None:
     for block in range(0, len(span.row), BLOCK):
         first, last = rows_of(span, block)
@@ -62,13 +62,17 @@ def _add(
                 for pair in range(len(pairs)):
                     if not (log.open[n, t, pairs[pair, 0]] and log.open[n, t, pairs[pair, 1]]):
                         continue
-                    for j in range(len(columns)):
-                        population[r, pair, j] += x[j]
+                    _add_multiple(population[r, pair], 1.0, x, columns.size)
                     side = int(log.arm[n, t] == pairs[pair, 1])
                     if log.arm[n, t] == pairs[pair, side] and not math.isnan(x[-1]):
                         for j in range(len(x)):
-                            for k in range(j + 1):
-                                gram[r, pair, side, j, k] += x[j] * x[k]
+                            _add_multiple(gram[r, pair, side, j], x[j], x, j + 1)
+
+
+@kernel(inline=True)
+def _add_multiple(total: Floats, factor: float, x: Floats, size: int) -> None:
+    for k in range(size):
+        total[k] += factor * x[k]
 
 
 @kernel
@@ -89,8 +93,7 @@ def _sweep(gram: Floats, out: Floats) -> int:
         for j in range(size):
             if j != c:
                 factor = out[j, c] * pivot
-                for k in range(size):
-                    out[j, k] -= factor * out[c, k]
+                _add_multiple(out[j], -factor, out[c], size)
                 out[j, c] = factor
         for k in range(size):
             out[c, k] *= -pivot

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trialbandit.analysis.boundaries import anytime, boundaries
-from trialbandit.analysis.comparisons import AVERAGE, Evidence
+from trialbandit.analysis.comparisons import AVERAGE, CUT_AT
 from trialbandit.arrays import Bools, Floats, Ints
 from trialbandit.batch import Batched
 from trialbandit.policies.base import RuleSettings
@@ -48,16 +48,18 @@ class Sequential(Batched):
         """What that z had to reach, at each level."""
         self.crossed = np.zeros(self.bounds.shape, dtype=np.bool_)
 
-    def look(self, trial: Ints, number: Ints, final: Bools, evidence: Evidence) -> None:
+    def look(self, trial: Ints, number: Ints, final: Bools, tested: Floats) -> None:
+        """`tested` is as in `Evidence`."""
+        z, patients = tested[..., :CUT_AT], tested[..., CUT_AT]
         bounds = np.empty((len(trial), *self.bounds.shape[1:]))
         bounds[:] = self.table[final.astype(np.int64), number][:, None, None]
-        if (cut := evidence.cut[:, :, 0]).any():
-            strict = anytime(self.anytime_levels, evidence.patients[:, :, 0][cut][:, None], self.planned)
+        if (cut := ~np.isnan(patients)).any():
+            strict = anytime(self.anytime_levels, patients[cut][:, None], self.planned)
             bounds[:, :, AVERAGE][cut] = np.maximum(bounds[:, :, AVERAGE][cut], strict)
         settled = self.crossed[trial, ..., 0]
-        self.z[trial] = np.where(settled, self.z[trial], evidence.z)
+        self.z[trial] = np.where(settled, self.z[trial], z)
         self.bounds[trial] = np.where(settled[..., None], self.bounds[trial], bounds)
-        self.crossed[trial] |= evidence.z[..., None] > bounds
+        self.crossed[trial] |= z[..., None] > bounds
 
     def single(self, z: Floats) -> None:
         """In place of looks, one test of all trials at the full level: z is [trial, pair]."""

@@ -132,7 +132,7 @@ def rows_of(span: Span, block: int) -> tuple[int, int]:
     return first, last
 
 
-@kernel
+@kernel(inline=True)
 def counts(settled: Array, span: Span, i: int, n: int) -> bool:
     within: bool = span.start[i] <= n < span.stop[i] and 0 < settled[n, span.trial[i]] <= span.known[i]
     return within

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trialbandit.analysis import working_model
-from trialbandit.analysis.features import fill, model_columns
+from trialbandit.analysis.features import Columns, fill, model_columns
 from trialbandit.analysis.tally import BLOCK, FEWEST, ROW, Log, Means, Span, Tally, counts, rows_of, satterthwaite
 from trialbandit.analysis.working_model import contrast_variance, learn, predict
 from trialbandit.arrays import Bools, Floats, Ints
@@ -38,7 +38,7 @@ _ORIGIN, _OUTCOMES, _NOISE, _LOSSES = range(4)
 
 
 class _Plan(NamedTuple):
-    columns: Floats
+    columns: Columns
     pairs: Ints
     shares: Floats
     """The arms' long-run shares while allocation does not adapt."""
@@ -85,7 +85,7 @@ class Weighted(Tally):
             max(FLOOR_SHARE if policy.floor is None else policy.floor * arms, _MOST_BOOST**-4) ** -0.25,
         )
         priors = [part.covariance(variances, arms) for part in (prior, working_model.OBSERVED)]
-        self.mean = np.zeros((trials, 2, arms, len(columns)))
+        self.mean = np.zeros((trials, 2, arms, columns.size))
         """Of the coefficients of two working models: for the reward, and for its being observed."""
         self.covariance = np.repeat(np.array(priors)[None], trials, axis=0)
         self.totals = np.zeros((trials, 4))
@@ -166,7 +166,7 @@ def _catch_up(
             learn(mean, covariance, log.arm[n, t], x, 0.0, 0.0, gain)
 
 
-@kernel
+@kernel(inline=True)
 def _chances(
     plan: _Plan, log: Log, n: int, t: int, origin: float, chance: Floats, observed: Floats, fit: Floats
 ) -> None:
@@ -185,7 +185,7 @@ def _chances(
             fit[k] = min(max(fit[k], -origin), 1 - origin)
 
 
-@kernel
+@kernel(inline=True)
 def _compare(
     plan: _Plan, state: _State, log: Log, member: Bools, r: int, n: int, t: int,
     y: float, x: Floats, chance: Floats, observed: Floats, fit: Floats,
@@ -222,7 +222,7 @@ def _compare(
         _add_score(state.scores[r, pair, 1], better * better, 1 / variance, False, side, share, residual)
 
 
-@kernel
+@kernel(inline=True)
 def _add_effect(sums: Floats, h: float, a: int, b: int, given: int, y: float, chance: Floats, fit: Floats) -> None:
     product = h * h
     sums[_PATIENTS] += 1
@@ -245,7 +245,7 @@ def _add_effect(sums: Floats, h: float, a: int, b: int, given: int, y: float, ch
     sums[_CROSS] += product
 
 
-@kernel
+@kernel(inline=True)
 def _add_score(
     sums: Floats, focus: float, information: float, own: bool, side: int, share: float, residual: float
 ) -> None:
