@@ -69,6 +69,7 @@ def test_the_posterior_is_that_of_all_the_data(given):
     size = len(mean)
     np.testing.assert_allclose(model.mean[0, :size], mean, atol=1e-5)
     np.testing.assert_allclose(model.covariance[0, :size, :size], covariance, atol=1e-6)
+    assert np.count_nonzero(model.covariance[0]) == np.count_nonzero(model.covariance[0, :size, :size])
     np.testing.assert_allclose(model.squares[0, 0], squares, rtol=1e-6)
     np.testing.assert_allclose(np.sqrt(model.variance * model.noise[0]), [0.5, 0.5, 1], rtol=0.25)
     assert model.interactions()[0] < 0.01
@@ -96,6 +97,22 @@ def test_bayes_factors_are_ratios_of_marginal_likelihoods():
             spread = np.eye(30) + (a[:, :length] * scale * decay[:length]) @ a[:, :length].T
             expected = np.linalg.det(spread) ** -0.5 * (y @ np.linalg.solve(spread, y) / (y @ y)) ** -15
             assert work.chance[length - 1, s] == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_terms_weight_is_its_posterior_probability():
+    rng, work = np.random.default_rng(2), selection.workspace(8)
+    stop, scales = rng.dirichlet(np.ones(3), 4).T.copy(), rng.dirichlet(np.ones(4), 4).T.copy()
+    stop[1] = 0
+    density, others, old = np.array([0, 0.1, 0.5, 0.9]), rng.random((4, 4)), rng.random(4) * 5
+    work.chance[:3] = factors = 9 * rng.random((3, 4))
+    family, evidence = others * (1 - density[:, None] + np.outer(density, old)), old.copy()
+    weight = selection._weigh(stop, scales, density, family, evidence, work)
+    present = np.einsum("hc,h,jc,sc,js->hcjs", others, density, stop, scales, factors)
+    joint = others * (1 - density[:, None]) + present.sum(axis=(2, 3))
+    assert weight == pytest.approx(present.sum() / joint.sum())
+    np.testing.assert_allclose(family, joint / joint.sum())
+    np.testing.assert_allclose(work.chance[[0, 2]], present.sum(axis=(0, 1))[[0, 2]] / joint.sum())
+    np.testing.assert_allclose(evidence, np.einsum("jc,sc,js->c", stop, scales, factors))
 
 
 def test_the_order_of_the_arms_does_not_matter():

@@ -6,8 +6,10 @@ Variances are in units of the unknown noise variance.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from trialbandit.arrays import Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import LANES, cpu, kernel
 from trialbandit.linalg import add_scaled, dot
 
 
@@ -21,8 +23,14 @@ class Posterior(NamedTuple):
     """Each coefficient's prior variance."""
     mean: Floats
     covariance: Floats
+    """Its side is `padded`, and it is 0 beyond the columns in use, so that loops over it run in whole lanes."""
     squares: Floats
     """[1]: the residual sum of squares plus the prior's penalty."""
+
+
+def padded(columns: int) -> int:
+    """The length of a vector over so many columns: whole lanes, and one set to spare."""
+    return (columns // LANES + 2) * LANES
 
 
 @kernel
@@ -33,30 +41,31 @@ def of_trial(batch: Posterior, t: int) -> Posterior:
     )  # fmt: skip
 
 
-@kernel(sums=True)
+@kernel
 def multiply(matrix: Floats, vector: Floats, size: int, out: Floats) -> None:
-    """out = matrix @ vector in the leading `size` rows and columns, four rows at a time."""
-    whole = size - size % 4
-    for i in range(0, whole, 4):
-        r0, r1, r2, r3 = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
-        s0 = s1 = s2 = s3 = 0.0
-        for j in range(size):
-            s0 += r0[j] * vector[j]
-            s1 += r1[j] * vector[j]
-            s2 += r2[j] * vector[j]
-            s3 += r3[j] * vector[j]
-        out[i], out[i + 1], out[i + 2], out[i + 3] = s0, s1, s2, s3
-    for i in range(whole, size):
-        out[i] = dot(matrix[i, :size], vector)
+    """out = covariance @ vector, four rows at a time. Both vectors are `padded`, and end in zeros afterward."""
+    width, zero = len(matrix), cpu.lanes(0.0, 0.0, 0.0, 0.0)
+    cpu.store(vector, size, zero)
+    for i in range(0, size, LANES):
+        a = b = c = d = zero
+        for j in range(0, size, LANES):
+            values, at = cpu.load(vector, j), i * width + j
+            a, b = a + values * cpu.load(matrix, at), b + values * cpu.load(matrix, at + width)
+            c, d = c + values * cpu.load(matrix, at + 2 * width), d + values * cpu.load(matrix, at + 3 * width)
+        (first, second), (third, fourth) = cpu.totals(a, b), cpu.totals(c, d)
+        cpu.store(out, i, cpu.lanes(first, second, third, fourth))
 
 
 @kernel
 def add_outer(matrix: Floats, vector: Floats, size: int, scale: float) -> None:
-    """matrix += scale * vector vector', grouped so that the matrix stays exactly symmetric."""
-    for i in range(size):
-        row, first = matrix[i], vector[i]
-        for j in range(size):
-            row[j] += scale * (first * vector[j])
+    """covariance += scale * vector vector', grouped so that it stays exactly symmetric. The vector ends in zeros."""
+    width = len(matrix)
+    for i in range(0, size, 2):
+        first, second = vector[np.uint64(i)], vector[np.uint64(i + 1)]
+        for j in range(0, size, LANES):
+            values, at = cpu.load(vector, j), i * width + j
+            cpu.store(matrix, at, cpu.load(matrix, at) + scale * (first * values))
+            cpu.store(matrix, at + width, cpu.load(matrix, at + width) + scale * (second * values))
 
 
 @kernel
@@ -76,19 +85,22 @@ def learn(fit: Posterior, features: Floats, arm: int, shared: int, y: float, noi
 @kernel(sums=True)
 def predict(fit: Posterior, features: Floats, scratch: Floats, mean: Floats, covariance: Floats) -> None:
     """The mean and covariance of each arm's own part of the surface at one patient, and last of the shared part."""
-    size, parts = fit.size[0], len(mean)
+    cpu.short_loops()
+    size, parts, width = fit.size[0], len(mean), len(fit.covariance)
     for k in range(parts):
         mean[k] = 0.0
         for j in range(parts):
             covariance[k, j] = 0.0
-        for j in range(size):
-            scratch[k, j] = 0.0
+        for j in range(0, size, LANES):
+            cpu.store(scratch, k * width + j, cpu.lanes(0.0, 0.0, 0.0, 0.0))
     for i in range(size):
-        x = features[fit.feature[i]]
-        mean[fit.owner[i]] += x * fit.mean[i]
-        add_scaled(scratch[fit.owner[i], :size], fit.covariance[i], x)
+        x, owner = features[np.uint64(fit.feature[i])], fit.owner[i]
+        mean[np.uint64(owner)] += x * fit.mean[i]
+        for j in range(0, size, LANES):
+            at = owner * width + j
+            cpu.store(scratch, at, cpu.load(scratch, at) + x * cpu.load(fit.covariance, i * width + j))
     for i in range(size):
-        x, row = features[fit.feature[i]], covariance[fit.owner[i]]
+        x, row = features[np.uint64(fit.feature[i])], covariance[np.uint64(fit.owner[i])]
         for k in range(parts):
             row[k] += x * scratch[k, i]
 
@@ -103,11 +115,12 @@ def packed(i: int, j: int) -> int:
 @kernel
 def cross_products(fit: Posterior, gram: Floats, feature: int, owner: int, out: Floats) -> None:
     """A column's cross products with those in use. `gram` is [owner, packed], with the sum over arms last."""
+    cpu.short_loops()
     shared = len(gram) - 1
     for i in range(fit.size[0]):
         other = fit.owner[i]
         overlap = (other == owner) | (max(other, owner) == shared)
-        out[i] = gram[min(other, owner), packed(feature, fit.feature[i])] * overlap
+        out[i] = gram[np.uint64(min(other, owner)), np.uint64(packed(feature, fit.feature[i]))] * overlap
 
 
 @kernel
@@ -120,9 +133,8 @@ def add_column(
     multiply(fit.covariance, cross, size, gain)
     precision = max(gram[owner, packed(feature, feature)] - dot(cross[:size], gain), 0.0) + 1 / prior
     score = gram[owner, packed(outcome, feature)] - dot(cross[:size], fit.mean)
-    gain[size], fit.mean[size] = -1.0, 0.0
-    for i in range(size + 1):
-        fit.covariance[i, size] = fit.covariance[size, i] = 0.0
+    cpu.store(gain, size, cpu.lanes(-1.0, 0.0, 0.0, 0.0))
+    fit.mean[size] = 0.0
     add_outer(fit.covariance, gain, size + 1, 1 / precision)
     add_scaled(fit.mean[: size + 1], gain, -score / precision)
     fit.squares[0] -= score * score / precision
@@ -134,16 +146,16 @@ def add_column(
 def remove_column(fit: Posterior, column: int, scratch: Floats) -> None:
     """Fix a coefficient at 0. The last column takes its place."""
     size, gain, matrix = fit.size[0], scratch[0], fit.covariance
-    for i in range(size):
-        gain[i] = matrix[column, i]
+    for i in range(0, size, LANES):
+        cpu.store(gain, i, cpu.load(matrix[column], i))
     step = fit.mean[column] / gain[column]
     fit.squares[0] += step * fit.mean[column]
     add_scaled(fit.mean[:size], gain, -step)
     add_outer(matrix, gain, size, -1 / gain[column])
     last = fit.size[0] = size - 1
     for i in range(size):
-        matrix[column, i] = matrix[last, i]
+        matrix[column, i], matrix[last, i] = matrix[last, i], 0.0
     for i in range(size):
-        matrix[i, column] = matrix[i, last]
+        matrix[i, column], matrix[i, last] = matrix[i, last], 0.0
     fit.feature[column], fit.owner[column] = fit.feature[last], fit.owner[last]
     fit.prior[column], fit.mean[column] = fit.prior[last], fit.mean[last]

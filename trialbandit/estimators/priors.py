@@ -18,6 +18,7 @@ SHARED, OWN = range(2)
 SCALES = (0.008, 0.04, 0.2, 1.2)
 """The prior variances that a term's first feature may have."""
 DENSITIES = STYLES = 4
+"""The kernels that weigh terms work on the four scales, and on the four styles, as lanes."""
 
 _LENGTHS = (1, 2, 4, 8, 16)
 _LENGTH_CHANCE = (0.58, 0.15, 0.13, 0.08, 0.06)

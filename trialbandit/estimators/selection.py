@@ -10,9 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from trialbandit.arrays import Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import LANES, cpu, kernel
 from trialbandit.estimators.basis import CONSTANT, DRIFT, LONGEST
-from trialbandit.estimators.posterior import Posterior, add_column, cross_products, multiply, packed, remove_column
+from trialbandit.estimators.posterior import (
+    Posterior,
+    add_column,
+    cross_products,
+    multiply,
+    packed,
+    padded,
+    remove_column,
+)
 from trialbandit.estimators.priors import DENSITIES, SCALES, STYLES, Prior
 from trialbandit.linalg import dot
 
@@ -42,12 +50,11 @@ class Workspace(NamedTuple):
     precision: Floats
     factored: Floats
     chance: Floats
-    styles: Floats
 
 
 def workspace(columns: int) -> Workspace:
-    square = LONGEST + 1, LONGEST + 1
-    shapes = (LONGEST, columns), (2, max(columns, LONGEST)), square, square, (LONGEST, _SCALES), (2, STYLES)
+    square, vector = (LONGEST + 1, LONGEST + 1), padded(columns)
+    shapes = (LONGEST, vector), (2, vector), square, (LONGEST + 4, LONGEST, _SCALES), (LONGEST, _SCALES)
     return Workspace(*(np.empty(shape) for shape in shapes))
 
 
@@ -86,12 +93,12 @@ def _unexplained(
     """The cross products of a term's columns and (last) the reward, less what the other columns explain."""
     size, gain = fit.size[0], work.gain[0]
     for i in range(length):
-        cross = work.cross[i, :size]
+        cross = work.cross[i]
         cross_products(fit, gram, start + i, owner, cross)
         multiply(fit.covariance, cross, size, gain)
         for j in range(i + 1):
             work.precision[i, j] = gram[owner, packed(start + i, start + j)] - dot(work.cross[j, :size], gain)
-        work.precision[length, i] = gram[owner, packed(outcome, start + i)] - dot(cross, fit.mean)
+        work.precision[length, i] = gram[owner, packed(outcome, start + i)] - dot(cross[:size], fit.mean)
 
 
 @kernel
@@ -100,28 +107,34 @@ def _bayes_factors(
 ) -> None:
     """Leave in `work.chance` [length, scale] the marginal likelihoods, over that without the term.
 
-    One LDL' factorization for each scale gives those of every length on its way.
+    One LDL' factorization gives those of every length on its way, with a lane for each scale.
     """
-    a, row, length, top = work.factored, work.gain[0], len(decay), 0.0
-    for s in range(_SCALES):
-        determinant, explained = 1.0, 0.0
-        for j in range(length):
-            pivot, score = work.precision[j, j], work.precision[length, j]
-            for k in range(j):
-                value = work.precision[j, k]
-                for i in range(k):
-                    value -= a[k, i] * row[i]
-                row[k], a[j, k] = value, value * a[k, k]
-                pivot -= value * a[j, k]
-                score -= a[length, k] * a[j, k]
-            ratio = max(pivot, 0.0) * scales[s] * decay[j] + 1
-            a[j, j], a[length, j] = scales[s] * decay[j] / ratio, score
-            determinant *= ratio
-            explained += score * score * a[j, j]
-            if stop[j, 0] > 0:
-                left = max(1 - explained / squares, 1e-12) if squares > 0 else 1.0
-                work.chance[j, s] = -0.5 * (math.log(determinant) + freedom * math.log(left))
-                top = max(top, work.chance[j, s])
+    a, length, top = work.factored, len(decay), 0.0
+    scores, row, determinants, sums = a[LONGEST], a[LONGEST + 1], a[LONGEST + 2], a[LONGEST + 3]
+    zero = cpu.lanes(0.0, 0.0, 0.0, 0.0)
+    determinant, explained = zero + 1.0, zero
+    for j in range(length):
+        pivot, score = zero + work.precision[j, j], zero + work.precision[length, j]
+        for k in range(j):
+            value = zero + work.precision[j, k]
+            for i in range(k):
+                value -= cpu.load(a[k], LANES * i) * cpu.load(row, LANES * i)
+            factor = value * cpu.load(a[k], LANES * k)
+            cpu.store(row, LANES * k, value)
+            cpu.store(a[j], LANES * k, factor)
+            pivot -= value * factor
+            score -= cpu.load(scores, LANES * k) * factor
+        variance = cpu.load(scales, 0) * decay[j]
+        ratio = cpu.positive(pivot) * variance + 1.0
+        determinant, explained = determinant * ratio, explained + score * score * (variance / ratio)
+        cpu.store(a[j], LANES * j, variance / ratio)
+        cpu.store(scores, LANES * j, score)
+        cpu.store(determinants, 0, determinant)
+        cpu.store(sums, 0, explained)
+        for s in range(_SCALES if stop[j, 0] > 0 else 0):
+            left = max(1 - sums[0, s] / squares, 1e-12) if squares > 0 else 1.0
+            work.chance[j, s] = -0.5 * (math.log(determinants[0, s]) + freedom * math.log(left))
+            top = max(top, work.chance[j, s])
     excess = max(top - math.log(_LARGEST), 0.0)
     for j in range(length):
         for s in range(_SCALES):
@@ -132,31 +145,29 @@ def _bayes_factors(
 def _weigh(
     stop: Floats, scale_chance: Floats, density: Floats, family: Floats, evidence: Floats, work: Workspace
 ) -> float:
-    """Turn `work.chance` into posterior probabilities, revise the family's, and return the term's weight."""
-    new, present, total, weight = work.styles[0], work.styles[1], 0.0, 0.0
-    for c in range(STYLES):
-        new[c] = present[c] = 0.0
-        for j in range(len(stop)):
-            for s in range(_SCALES if stop[j, 0] > 0 else 0):
-                new[c] += stop[j, c] * scale_chance[s, c] * work.chance[j, s]
-        for h in range(DENSITIES):
-            others = family[h, c] / (1 - density[h] + density[h] * evidence[c])
-            family[h, c] = others * (1 - density[h] + density[h] * new[c])
-            present[c] += others * density[h]
-            total += family[h, c]
-        evidence[c] = new[c]
-    for c in range(STYLES):
-        present[c] /= total
-        weight += present[c] * new[c]
-        for h in range(DENSITIES):
-            family[h, c] = max(family[h, c] / total, 1 / _LARGEST**2)
+    """Turn `work.chance` into posterior probabilities, revise the family's, and return the term's weight.
+
+    There is a lane for each style.
+    """
+    new = present = total = zero = cpu.lanes(0.0, 0.0, 0.0, 0.0)
     for j in range(len(stop)):
         for s in range(_SCALES if stop[j, 0] > 0 else 0):
-            before = 0.0
-            for c in range(STYLES):
-                before += present[c] * stop[j, c] * scale_chance[s, c]
-            work.chance[j, s] *= before
-    return min(weight, 1.0)
+            new += cpu.load(stop[j], 0) * cpu.load(scale_chance[s], 0) * work.chance[j, s]
+    for h in range(DENSITIES):
+        others = cpu.load(family[h], 0) / (1 - density[h] + density[h] * cpu.load(evidence, 0))
+        revised = others * (1 - density[h] + density[h] * new)
+        cpu.store(family[h], 0, revised)
+        present, total = present + others * density[h], total + revised
+    cpu.store(evidence, 0, new)
+    scale = 1 / cpu.totals(total, zero)[0]
+    present *= scale
+    for h in range(DENSITIES):
+        for c in range(STYLES):
+            family[h, c] = max(family[h, c] * scale, 1 / _LARGEST**2)
+    for j in range(len(stop)):
+        for s in range(_SCALES if stop[j, 0] > 0 else 0):
+            work.chance[j, s] *= cpu.totals(present * cpu.load(stop[j], 0) * cpu.load(scale_chance[s], 0), zero)[0]
+    return min(float(cpu.totals(present * new, zero)[0]), 1.0)
 
 
 @kernel

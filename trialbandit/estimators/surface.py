@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trialbandit.arrays import Floats, Ints
+from trialbandit.arrays import Floats, Ints, aligned_zeros
 from trialbandit.batch import Batched
 from trialbandit.compiled import kernel
 from trialbandit.context import Context, Outcomes
 from trialbandit.estimators.basis import Basis
-from trialbandit.estimators.posterior import Posterior, add_column, learn, of_trial, packed, predict
+from trialbandit.estimators.posterior import Posterior, add_column, learn, of_trial, packed, padded, predict
 from trialbandit.estimators.priors import STYLES, Prior, no_interaction, prior_of
 from trialbandit.estimators.selection import MOST_COLUMNS, Beliefs, Workspace, select, workspace
 from trialbandit.linalg import add_scaled
@@ -75,7 +75,7 @@ class SurfaceModel(Batched):
         self.owner = np.zeros((trials, columns), dtype=np.int64)
         self.prior = np.zeros((trials, columns))
         self.mean = np.zeros((trials, columns))
-        self.covariance = np.zeros((trials, columns, columns))
+        self.covariance = aligned_zeros(trials, padded(columns), padded(columns))
         self.squares = np.zeros((trials, 1))
         first = np.arange(arms + 1)
         self.owner[:, first] = arms - first
@@ -127,7 +127,7 @@ class SurfaceModel(Batched):
         """
         shape, parts = features.shape[:2], self.arms + 1
         mean, covariance = np.empty((*shape, self.arms)), np.empty((*shape, self.arms, self.arms))
-        scratch = np.empty((parts, self.mean.shape[1])), np.empty(parts), np.empty((parts, parts))
+        scratch = aligned_zeros(parts, self.covariance.shape[1]), np.empty(parts), np.empty((parts, parts))
         reach = np.empty(mean.shape)
         _predict(self.posterior, self.omitted, features, *scratch, mean, covariance, reach)
         return mean, covariance, reach
@@ -178,10 +178,15 @@ def _predict(
                 for j in range(arms):
                     covariance[t, p, k, j] = common + (between[k, arms] + between[j, arms]) + between[k, j]
                 covariance[t, p, k, k] += omitted[t, k]
-                total = 0.0
-                for i in range(fit.size[0]):
-                    total += (scratch[k, i] + scratch[arms, i]) ** 2 * (fit.owner[i] != arms)
-                reach[t, p, k] = total
+                reach[t, p, k] = _own_squares(scratch[k], scratch[arms], fit.owner[: fit.size[0]], arms)
+
+
+@kernel(sums=True)
+def _own_squares(own: Floats, shared: Floats, owner: Ints, arms: int) -> float:
+    total = 0.0
+    for i in range(len(owner)):
+        total += (own[i] + shared[i]) ** 2 if owner[i] != arms else 0.0
+    return total
 
 
 @kernel
@@ -268,5 +273,8 @@ def _refit(fit: Posterior, gram: Floats, noise: Floats, outcome: int, weighted: 
             target[i] = source[i] * precision
         add_scaled(weighted[arms], source, precision)
     fit.size[0], fit.squares[0] = 0, weighted[arms, packed(outcome, outcome)]
+    for i in range(size):
+        for j in range(size):
+            fit.covariance[i, j] = 0.0
     for i in range(size):
         add_column(fit, weighted, outcome, fit.feature[i], fit.owner[i], fit.prior[i], scratch)
