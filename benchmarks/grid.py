@@ -64,7 +64,10 @@ def peak_megabytes():
 
 
 def measure(design):
-    """CPU seconds a patient, and peak MB, over a full batch; or over part of one, if that would take too long."""
+    """CPU seconds a patient, and peak MB, over a full batch; or over part of one, if that would take too long.
+
+    A quick measurement is the least of three.
+    """
     protocol, patients = trialbandit.load(design), design["trial"]["patients"]
     pilot = design | {"trial": {"patients": min(patients, 400)}}
 
@@ -75,12 +78,15 @@ def measure(design):
     each = max(five - one, 1e-4) / 4 * patients / pilot["trial"]["patients"]
     replicates = int(np.clip(SECONDS / each, 2, batch_size(Cell(protocol, "s", "p", range(1)))))
     peak_megabytes()
-    return seconds(protocol, replicates) / replicates / patients, peak_megabytes()
+    taken = [seconds(protocol, replicates)]
+    while len(taken) < 3 and sum(taken) < SECONDS / 6:
+        taken.append(seconds(protocol, replicates))
+    return min(taken) / replicates / patients, peak_megabytes()
 
 
 def run(times, only=None, seed=0):
     title = "Microseconds a patient (peak MB); and the ratio of each peer's cost on `bumps` to the second column's"
-    print_header(title, "Policy", *SIZES, *times)
+    print_header(title, "Policy", *SIZES, "Ten times the patients", *times)
     for name, policy in policies().items():
         if only and not any(word in name for word in only):
             continue
@@ -89,5 +95,7 @@ def run(times, only=None, seed=0):
             with contextlib.suppress(trialbandit.InputError):  # the policy does not apply, such as SIR on no covariates
                 found[label] = measure(random_design(policy, seed=seed, **size))
         cells = [f"{1e6 * found[label][0]:.2f} ({found[label][1]:.0f})" if label in found else "" for label in SIZES]
-        cost = found.get(list(SIZES)[1])
-        print_row(name, *cells, *(f"{t / peers.PATIENTS / cost[0]:.0f}" if cost else "" for t in times.values()))
+        short, long = (found[label][0] for label in list(SIZES)[1:3])
+        print_row(
+            name, *cells, f"{10 * long / short:.1f}", *(f"{t / peers.PATIENTS / short:.0f}" for t in times.values())
+        )
