@@ -7,7 +7,8 @@ import pytest
 
 import trialbandit
 from tests.support import CASES, design
-from trialbandit.simulation import batches
+from trialbandit.errors import Failure
+from trialbandit.simulation import batches, runner
 
 POLICY = {"rule": "epsilon-greedy", "burn_in": 12}
 PROTOCOL = design(POLICY, patients=60, subgroups={"high": "x > 0.5"}, simulation={"replicates": 230, "seed": 3})
@@ -47,6 +48,17 @@ def test_a_dask_cluster_gives_the_same_when_a_worker_is_killed(tmp_path, expecte
 
         assert files(tmp_path, scheduler=cluster.scheduler_address, workers=2, batch=10, progress=kill) == expected
         assert not victims
+
+        client.wait_for_workers(2)
+        steps = []
+        files(
+            tmp_path / "split", scheduler=cluster.scheduler_address, workers=None, progress=lambda n, _: steps.append(n)
+        )
+        assert steps == [0, 115, 230], "a batch for each worker"
+
+        client.run(lambda: setattr(runner, "source_digest", lambda: "other"))
+        with pytest.raises(Failure, match="another version"):
+            files(tmp_path / "other", scheduler=cluster.scheduler_address)
 
 
 def test_another_policy_or_scenario_changes_nothing(tmp_path, expected):

@@ -98,7 +98,7 @@ def simulate(
         policy: The names of the policies to run; by default all.
         scenario: The same for scenarios.
         report: Whether `out` gets report.pdf and report.html too.
-        workers: Processes to use; by default all cores.
+        workers: Processes to use; by default all cores. With a `scheduler`, those to split the work for.
         scheduler: The address of a Dask scheduler, or any `concurrent.futures.Executor`.
         batch: Trials that advance together; by default sized to fit in memory.
         progress: Called with the number of trials done, and the number in all.

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from trialbandit.errors import Failure
 from trialbandit.simulation.runner import Progress, Runner
 
+_WORKERS_TO_COME = 32  # a guess, for a cluster whose jobs are still queued
+
 
 @contextmanager
 def running(workers: int | None, scheduler: str | Executor | None, progress: Progress | None) -> Iterator[Runner]:
@@ -23,4 +25,5 @@ def running(workers: int | None, scheduler: str | Executor | None, progress: Pro
             except (OSError, ValueError) as error:
                 raise Failure(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
             executor = client.get_executor(pure=False)
+            workers = workers or sum(client.nthreads().values()) or _WORKERS_TO_COME
         yield stack.enter_context(Runner(workers, executor, progress))

@@ -4,11 +4,13 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from functools import partial
 from importlib import import_module
 from typing import Any, Self, TypeVar
 
 from trialbandit.errors import Failure, InputError
 from trialbandit.simulation.memory import hold_freed_memory, release_freed_memory
+from trialbandit.simulation.source import source_digest
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,6 +18,7 @@ Progress = Callable[[int, int], None]
 """Told the work that is done and the work in all, in simulated trials."""
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_QUEUED = 512  # tasks that an executor is given at once, at least
 _WORTH_SHARING = 200  # trials; fewer are done before another process has started
 
 
@@ -23,7 +26,8 @@ class Runner:
     """A context manager. With no `executor`, this process is one of the `workers` and starts the others.
 
     Args:
-        workers: Processes to use; by default, all cores. With an executor, the tasks that it runs at once.
+        workers: Processes to use; by default, all cores. With an executor, those that it has now: work is
+            split finely enough to occupy them, and queued deeply enough for more to join.
         executor: Any `concurrent.futures.Executor`, such as a Dask client's. It is left running.
         progress: Called after each task.
     """
@@ -31,11 +35,11 @@ class Runner:
     def __init__(self, workers: int | None = None, executor: Executor | None = None, progress: Progress | None = None):
         if workers is not None and workers < 1:
             raise InputError(f"workers is {workers}; it must be at least 1")
-        if workers != 1 and executor is None:
+        if workers is None or (workers > 1 and executor is None):
             from loky import cpu_count
 
             workers = min(workers or cpu_count(), 4 * cpu_count())
-        self.workers: int = workers or 256
+        self.workers: int = workers
         self.executor, self.progress = executor, progress
         self._pool: Any = None
         self._warm: Future[None] = Future()
@@ -82,9 +86,10 @@ class Runner:
             while waiting or running:
                 # One task is queued behind each that runs, until the last round.
                 slots = (self.workers - local) * (2 if len(waiting) > 2 * self.workers else 1)
-                while others and len(waiting) > local and len(running) < slots:
+                while others and len(waiting) > local and len(running) < (slots if local else max(slots, _QUEUED)):
                     position = waiting.popleft()
-                    running[others.submit(function, tasks[position])] = position
+                    work = function if local else partial(_as_guest, source_digest(), function)
+                    running[others.submit(work, tasks[position])] = position
                 if local and not waiting and not self._warm.done():
                     waiting.append(running.popitem()[1])  # quicker than waiting for a process to start
                 if local and waiting:
@@ -95,6 +100,17 @@ class Runner:
         finally:
             for future in running if self.executor else ():
                 future.cancel()
+
+
+def _as_guest(source: str, function: Callable[[T], R], task: T) -> R:
+    """In another's process, memory is held only during a task: Dask would pause a worker that kept it."""
+    if source != source_digest():
+        raise Failure("a worker has another version of trialbandit; install this one there, and start it again")
+    hold_freed_memory()
+    try:
+        return function(task)
+    finally:
+        release_freed_memory()
 
 
 def _warm_up(module: str) -> None:

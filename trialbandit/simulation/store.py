@@ -14,19 +14,14 @@ from trialbandit.files import staged
 from trialbandit.simulation.cell import Cell
 from trialbandit.simulation.finished import Key
 from trialbandit.simulation.results import Results
+from trialbandit.simulation.source import source_digest
 
 _TABLES = ("events", "traces", "tallies", "example")
-_NO_BEARING = {"api", "cli", "live", "planning", "report", "web"}
 
 
 @cache
 def _code_digest() -> bytes:
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256(" ".join(version(name) for name in ("numpy", "scipy", "numba")).encode())
-    for file in sorted(package.rglob("*.py")):
-        if file.relative_to(package).parts[0] not in _NO_BEARING:
-            digest.update(file.read_bytes())
-    return digest.digest()
+    return " ".join([source_digest(), *(version(name) for name in ("numpy", "scipy", "numba"))]).encode()
 
 
 def _name(cell: Cell) -> str:
