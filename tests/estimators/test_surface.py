@@ -150,6 +150,6 @@ def test_the_state_is_small_and_does_not_depend_on_the_length(covariates, arms, 
 def test_the_scout_favors_untried_places_and_good_surprises():
     scout, where = Scout(1, 2, 1, 4), np.array([[0.25], [0.5]])
     scout.observe(np.zeros(2, dtype=np.int64), np.zeros(2, dtype=np.int64), where, np.array([1.0, -1.0]))
-    good, bad, untried = (scout.bonus(np.array([[u]]), np.array([4.0]))[0] for u in (0.25, 0.5, 0.9))
+    good, bad, untried = (scout.bonus(np.array([0]), np.array([[u]]), np.array([4.0]))[0] for u in (0.25, 0.5, 0.9))
     np.testing.assert_allclose([good[0], bad[0]], (4 * 2 + 5.5 * np.array([1.5, -1.5])) / 2.5**2)
     np.testing.assert_allclose([good[1], *untried], 4 * 2)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar, cast
 
-from trialbandit.arrays import Array, Floats, Ints
+from trialbandit.arrays import Array, Bools, Floats, Ints
 from trialbandit.batch import Batched
 from trialbandit.context import Context, Outcomes
 from trialbandit.errors import Problem
@@ -61,6 +61,10 @@ class Estimator(Learner, ABC):
         `enrolled` [trial] is where each trial stands in schedules such as a bandwidth's. `out` comes
         filled with the arms' means, which is the answer wherever the estimator has none of its own.
         """
+
+    def predict_for(self, wanted: Bools, points: Patients, enrolled: Ints, out: Floats) -> None:
+        """The same, where only the `wanted` trials need an answer. A costly estimator leaves out the others."""
+        self.predict(points, enrolled, out)
 
     def absorb(self, other: "Estimator") -> bool:
         """Take over the work of the next estimator in a list, if the two are quicker together.

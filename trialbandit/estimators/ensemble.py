@@ -42,6 +42,11 @@ class Ensemble(Learner):
                 self._rows.append(first := position)
         self.after = After(self.workspace, len(estimators)) if len(estimators) > 1 else None
         self._latest: tuple[Patients, Floats] | None = None  # saves predicting twice for one patient
+        self._wanted: Bools | None = None
+
+    def focus(self, wanted: Bools | None) -> None:
+        """See `Rule.focus`."""
+        self._wanted, self._latest = wanted, None
 
     def predict(self, patient: int, x: Patients) -> Floats:
         """Each arm's estimated reward for the patient who is being allocated: [trial, arm]."""
@@ -81,7 +86,10 @@ class Ensemble(Learner):
         predictions = np.empty((self.size, *shape, means.shape[1]))
         predictions[:] = means[:, None].repeat(shape[1], axis=1) if shape[1] > 1 else means[:, None]
         for member, rows in zip(self.members, self._rows, strict=True):
-            member.predict(points, enrolled, predictions[rows])
+            if self._wanted is None:
+                member.predict(points, enrolled, predictions[rows])
+            else:
+                member.predict_for(self._wanted, points, enrolled, predictions[rows])
         return predictions
 
     def _combined(self, predictions: Floats) -> Floats:

@@ -10,7 +10,7 @@ from trialbandit.compiled import kernel
 from trialbandit.context import Context
 from trialbandit.estimators.base import Workspace
 from trialbandit.estimators.sample import VACANT, Sample, Space, cell_of
-from trialbandit.estimators.smoother import Smoother, SmootherSettings
+from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
 
@@ -65,6 +65,8 @@ def _predict(
     width: Floats, enrolled: Ints, out: Floats,
 ) -> None:  # fmt: skip
     for t in range(out.shape[0]):
+        if enrolled[t] == SKIP:
+            continue
         for k in range(out.shape[2]):
             for p in range(out.shape[1]):
                 place = places[t, p, min(k, places.shape[2] - 1)]

@@ -9,7 +9,7 @@ from trialbandit.arrays import Array, Floats, Ints
 from trialbandit.compiled import kernel
 from trialbandit.estimators.base import Workspace
 from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, cell_of, neighborhood
-from trialbandit.estimators.smoother import Smoother, SmootherSettings
+from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
 
@@ -50,6 +50,8 @@ def _predict(
     """`keys` are the bits of `rounded`, which sort as the distances do. Those that agree to 7 digits tie."""
     power = 1 / space.numbers
     for t in range(out.shape[0]):
+        if enrolled[t] == SKIP:
+            continue
         for k in range(out.shape[2]):
             if max(neighbors[enrolled[t], k], 1.0) >= count[t, k] or starts[t, k, -1] == 0:
                 continue

@@ -10,7 +10,7 @@ from trialbandit.compiled import kernel
 from trialbandit.estimators.base import Workspace
 from trialbandit.estimators.nadaraya_watson import weigh
 from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, neighborhood
-from trialbandit.estimators.smoother import Smoother, SmootherSettings
+from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.linalg import combine_rows, dot, dot_rows
 from trialbandit.settings import FormulaField
@@ -54,6 +54,8 @@ def _predict(
     data: Floats, starts: Array, space: Space, places: Floats, bandwidth: Floats, enrolled: Ints, out: Floats,
 ) -> None:  # fmt: skip
     for t in range(out.shape[0]):
+        if enrolled[t] == SKIP:
+            continue
         for k in range(out.shape[2]):
             if count[t, k] <= _LEAST_WEIGHT or starts[t, k, -1] == 0:
                 continue

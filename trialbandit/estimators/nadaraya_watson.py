@@ -9,7 +9,7 @@ from trialbandit.estimators.base import Estimator, Workspace
 from trialbandit.estimators.decay import STEEPEST, decay
 from trialbandit.estimators.power_sums import AlongOneCovariate, along_one_covariate
 from trialbandit.estimators.sample import Sample, Space, neighborhood
-from trialbandit.estimators.smoother import Smoother, SmootherSettings
+from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
 
@@ -60,6 +60,8 @@ def _epanechnikov(
     bandwidth: Floats, enrolled: Ints, out: Floats,
 ) -> None:  # fmt: skip
     for t in range(out.shape[0]):
+        if enrolled[t] == SKIP:
+            continue
         for k in range(out.shape[2]):
             h = bandwidth[enrolled[t], k]
             for p in range(out.shape[1]):
@@ -88,6 +90,8 @@ def _gaussian(
     bandwidth: Floats, enrolled: Ints, out: Floats,
 ) -> None:  # fmt: skip
     for t in range(out.shape[0]):
+        if enrolled[t] == SKIP:
+            continue
         for k in range(out.shape[2]):
             if starts[t, k, -1] == 0:
                 continue

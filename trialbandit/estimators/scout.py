@@ -30,10 +30,10 @@ class Scout(Batched):
     def observe(self, trial: Ints, arm: Ints, unit: Floats, residual: Floats) -> None:
         _add(self.sums, trial, arm, np.ascontiguousarray(unit), residual)
 
-    def bonus(self, unit: Floats, variance: Floats) -> Floats:
+    def bonus(self, trial: Ints, unit: Floats, variance: Floats) -> Floats:
         """In the reward's units: [trial, arm]. It fades with the square of the arm's outcomes near the patient."""
         out = np.zeros((len(unit), self.sums.shape[3]))
-        _bonus(self.sums, np.ascontiguousarray(unit), variance, self.effort, out)
+        _bonus(self.sums, trial, np.ascontiguousarray(unit), variance, self.effort, out)
         return out
 
 
@@ -49,12 +49,12 @@ def _add(sums: Floats, trial: Ints, arm: Ints, unit: Floats, residual: Floats) -
 
 
 @kernel
-def _bonus(sums: Floats, unit: Floats, variance: Floats, effort: float, out: Floats) -> None:
+def _bonus(sums: Floats, trial: Ints, unit: Floats, variance: Floats, effort: float, out: Floats) -> None:
     for t in range(len(unit)):
         novelty = _NOVELTY * variance[t] ** 0.5
         for j in range(unit.shape[1]):
             at = unit[t, j] * (sums.shape[2] - 1)
-            low, high, part = sums[t, j, int(at)], sums[t, j, int(at) + 1], at - int(at)
+            low, high, part = sums[trial[t], j, int(at)], sums[trial[t], j, int(at) + 1], at - int(at)
             for k in range(out.shape[1]):
                 near = 1 + low[k, 0] + part * (high[k, 0] - low[k, 0])
                 residuals = low[k, 1] + part * (high[k, 1] - low[k, 1])

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from trialbandit.arrays import Array, Floats, Ints
+from trialbandit.arrays import Array, Bools, Floats, Ints
 from trialbandit.context import Context
 from trialbandit.errors import Problem
 from trialbandit.estimators.base import Estimator, EstimatorSettings, Workspace
@@ -20,6 +20,9 @@ from trialbandit.settings import Name, branch, by_shape, table_or_value
 from trialbandit.wording import counted, listed
 
 _SPARSE = 16  # among more covariates than this, a patient's neighbors are seldom less than 1 away
+
+SKIP = -1
+"""In place of a trial's `enrolled`, it tells a smoother's kernel to pass over that trial."""
 
 _Directions = Annotated[int, Field(ge=1, le=5)]
 _Dimensions = Annotated[
@@ -125,6 +128,9 @@ class Smoother(Estimator):
     def predict(self, points: Patients, enrolled: Ints, out: Floats) -> None:
         sample = self.sample
         self.smooth(sample.data, sample.starts, sample.space, sample.locate(points), self.reach, enrolled, out)
+
+    def predict_for(self, wanted: Bools, points: Patients, enrolled: Ints, out: Floats) -> None:
+        self.predict(points, np.where(wanted, enrolled, SKIP), out)
 
     @abstractmethod
     def smooth(self, *query: Any) -> None:

@@ -119,17 +119,19 @@ class SurfaceModel(Batched):
         sums: Floats = self.gram[trials, :, -self.basis.size - 1] + self.origin[trials, None] * self.sizes[trials]
         return sums
 
-    def predict(self, features: Floats) -> tuple[Floats, Floats, Floats]:
+    def predict(self, features: Floats, trials: Ints | None = None) -> tuple[Floats, Floats, Floats]:
         """From features [trial, point, feature]: each arm's mean, the arms' covariance and each arm's reach.
 
         The covariance is in units of `variance`. The reach is the summed squared covariance of the arm's
         mean with the arms' own coefficients: how much an outcome here would teach about all patients.
+        If `trials` are given, the rows are theirs.
         """
         shape, parts = features.shape[:2], self.arms + 1
         mean, covariance = np.empty((*shape, self.arms)), np.empty((*shape, self.arms, self.arms))
         scratch = aligned_zeros(parts, self.covariance.shape[1]), np.empty(parts), np.empty((parts, parts))
         reach = np.empty(mean.shape)
-        _predict(self.posterior, self.omitted, features, *scratch, mean, covariance, reach)
+        trials = np.arange(len(features)) if trials is None else trials
+        _predict(self.posterior, self.omitted, trials, features, *scratch, mean, covariance, reach)
         return mean, covariance, reach
 
     def surface(self, points: Patients) -> tuple[Floats, Floats]:
@@ -164,20 +166,20 @@ class SurfaceModel(Batched):
 
 @kernel
 def _predict(
-    batch: Posterior, omitted: Floats, features: Floats, scratch: Floats, part: Floats, between: Floats,
+    batch: Posterior, omitted: Floats, trials: Ints, features: Floats, scratch: Floats, part: Floats, between: Floats,
     mean: Floats, covariance: Floats, reach: Floats,
 ) -> None:  # fmt: skip
     arms = mean.shape[2]
     for t in range(len(features)):
-        fit = of_trial(batch, t)
+        fit, left_out = of_trial(batch, trials[t]), omitted[trials[t]]
         for p in range(features.shape[1]):
             predict(fit, features[t, p], scratch, part, between)
-            common = between[arms, arms] + omitted[t, arms]
+            common = between[arms, arms] + left_out[arms]
             for k in range(arms):
                 mean[t, p, k] = part[arms] + part[k]
                 for j in range(arms):
                     covariance[t, p, k, j] = common + (between[k, arms] + between[j, arms]) + between[k, j]
-                covariance[t, p, k, k] += omitted[t, k]
+                covariance[t, p, k, k] += left_out[k]
                 reach[t, p, k] = _own_squares(scratch[k], scratch[arms], fit.owner[: fit.size[0]], arms)
 
 

@@ -43,6 +43,12 @@ class Rule(Batched, ABC):
         every trial is in burn-in.
         """
 
+    def focus(self, wanted: Bools | None) -> None:
+        """Until this is called with None, only these trials' probabilities are used; the others' need only be valid.
+
+        A replay asks again and again for the few trials that have not yet kept a patient.
+        """
+
     def assigned(self, patient: int, x: Patients, arm: Ints, used: Floats, adaptive: Bools) -> None:
         """`arm` was drawn with the probabilities `used`: from the rule where `adaptive`, else in burn-in."""
 

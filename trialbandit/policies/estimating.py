@@ -32,6 +32,9 @@ class EstimatingRule(Rule):
     def __init__(self, estimators: Sequence[EstimatorSettings], context: Context, trials: int) -> None:
         self.model = Ensemble(estimators, context, trials)
 
+    def focus(self, wanted: Bools | None) -> None:
+        self.model.focus(wanted)
+
     def assigned(self, patient: int, x: Patients, arm: Ints, used: Floats, adaptive: Bools) -> None:
         self.model.assigned(patient, x, arm, adaptive)
 

@@ -108,11 +108,23 @@ class SurfaceThompson(Rule):
         regional = settings.regional(context) if settings.eliminate else []
         self.closing = Closing(context, self.model.basis, regional, settings.alpha, trials)
         self.regions = self.closing.regions if settings.eliminate else None
+        self._wanted: Ints | None = None
+
+    def focus(self, wanted: Bools | None) -> None:
+        self._wanted = None if wanted is None else np.flatnonzero(wanted)
 
     def probabilities(self, patient: int, x: Patients, open: Bools) -> Floats:
-        mean, covariance, reach = self.model.predict(self.model.features(x, np.full(len(open), patient))[:, None])
-        left, noise = float(self.context.patients - 1 - patient), self.model.variance
-        score = mean[:, 0] + self.scout.bonus(x.unit, noise) * (left / self.context.patients)
+        if (trials := self._wanted) is None:
+            return self._probabilities(patient, np.arange(len(open)), x, open)
+        found: Floats = open / open.sum(axis=1, keepdims=True)
+        found[trials] = self._probabilities(patient, trials, x[trials], open[trials])
+        return found
+
+    def _probabilities(self, patient: int, trials: Ints, x: Patients, open: Bools) -> Floats:
+        features = self.model.features(x, np.full(len(open), patient))
+        mean, covariance, reach = self.model.predict(features[:, None], trials)
+        left, noise = float(self.context.patients - 1 - patient), self.model.variance[trials]
+        score = mean[:, 0] + self.scout.bonus(trials, x.unit, noise) * (left / self.context.patients)
         knobs = left, float(self.settings.optimism), float(self.settings.temperature)
         weights = np.empty(open.shape)
         _weigh(score, covariance[:, 0], reach[:, 0], noise, open, *knobs, np.empty(open.shape[1]), weights)
