@@ -9,6 +9,7 @@ from trialbandit.analysis.comparisons import Comparisons
 from trialbandit.analysis.stopping import build_allocator
 from trialbandit.arrays import Floats
 from trialbandit.engine.allocator import Allocator
+from trialbandit.engine.batch_size import trials_at_once
 from trialbandit.engine.closures import Reason
 from trialbandit.errors import InputError
 from trialbandit.policies.base import RuleSettings
@@ -16,8 +17,6 @@ from trialbandit.policies.regions import Eliminations
 from trialbandit.protocol.model import Protocol
 
 MOST_REPEATS = 1_000_000
-_MEMORY = 200 * 2**20
-_MOST_TRIALS = 512
 _TIED = 1e-9
 
 
@@ -61,7 +60,7 @@ def rerandomize(
     monitor = allocator.monitor
     outcomes = int(monitor.outcomes[0] if monitor.ended[0] else allocator.history.seen[0])
     observed, beaten = _statistics(protocol, policy, allocator, outcomes)[0], np.zeros(2)
-    generator, size = np.random.default_rng(seed), int(np.clip(_MEMORY // allocator.nbytes, 1, _MOST_TRIALS))
+    generator, size = np.random.default_rng(seed), trials_at_once(allocator, 16 * int(allocator.patients[0]))
     for start in range(0, repeats, size):
         uniform = generator.random((min(size, repeats - start), int(allocator.patients[0])))
         reruns = _rerun(protocol, policy, allocator, np.ascontiguousarray(uniform.T))

@@ -4,21 +4,16 @@ from collections.abc import Callable, Sequence
 
 from trialbandit import bounds
 from trialbandit.analysis.stopping import build_allocator
+from trialbandit.engine.batch_size import trials_at_once
 from trialbandit.errors import Problem
 from trialbandit.protocol.model import Protocol
 from trialbandit.simulation import metrics, profiles
 from trialbandit.simulation.cell import PROFILED, Cell
 from trialbandit.simulation.cohort import FUTURE
 from trialbandit.simulation.finished import Finished
-from trialbandit.simulation.memory import most_memory
 from trialbandit.simulation.results import Arrays, Results, merge
 from trialbandit.simulation.runner import Runner
 from trialbandit.simulation.trials import Trials
-
-_MOST_TRIALS = 1024  # enough for Python's share of a step to be small
-_FEW_TRIALS = 384  # long trials get more memory to reach this many, or Python's share would grow with their length
-_RULE_MEMORY = 72 * 2**20  # with more state than this, a rule waits on memory for longer than a larger batch saves
-_MEMORY = 300 * 2**20
 
 
 def run_batch(cell: Cell) -> Results:
@@ -45,11 +40,12 @@ def batch_size(cell: Cell) -> int:
     return trials_in_memory(protocol, cell.policy, 8 * numbers * (FUTURE + protocol.trial.patients))
 
 
-def trials_in_memory(protocol: Protocol, policy: str, size: int) -> int:
-    """The trials that fit the memory budget, at `size` bytes each beside their allocator.
+def trials_in_memory(protocol: Protocol, policy: str, beside: int) -> int:
+    """The trials that fit the memory budget, with so many bytes each `beside` their allocator.
 
     Refuses a trial that alone is past the limit.
     """
+    size = beside
     try:
         if size <= bounds.TRIAL_BYTES:
             allocator = build_allocator(protocol, protocol.policies[policy], 1)
@@ -61,8 +57,7 @@ def trials_in_memory(protocol: Protocol, policy: str, size: int) -> int:
             f"needs more than the limit of {bounds.TRIAL_BYTES >> 30} GB a trial; use fewer patients or covariates"
         )
         raise protocol.source.error([Problem(message, ("policies", policy))])
-    ample = min(_MEMORY // size, _RULE_MEMORY // max(allocator.rule.nbytes, 1), _MOST_TRIALS)
-    return max(ample, min(max(most_memory(), _MEMORY) // size, _FEW_TRIALS), 1)
+    return trials_at_once(allocator, beside)
 
 
 def run_cells(
