@@ -7,7 +7,7 @@ import tomlkit
 
 import trialbandit
 from tests.planning.logs import GREEDY, finished_trial, protocol, saved
-from tests.support import command
+from tests.support import command, design, run_trials
 from trialbandit.analysis.stopping import build_allocator
 from trialbandit.planning import replay_batch
 from trialbandit.planning.finished_trial import read_trial
@@ -15,6 +15,10 @@ from trialbandit.planning.replay_log import build_log
 from trialbandit.spreadsheet import write_csv
 
 FIXED = {"rule": "fixed"}
+DEFAULT = {"rule": "surface-thompson"}
+SMOOTHERS = [{"method": method} for method in ("knn", "histogram", "local-linear")]
+SMOOTHERS += [{"method": "kernel", "kernel": "gaussian"}]
+SMOOTHING = {"rule": "raae", "estimators": SMOOTHERS}
 STOPPING = {"rule": "fixed", "stopping": {"looks": [20, 40], "superiority": 0.7, "statistic": "posterior"}}
 
 
@@ -42,7 +46,8 @@ def one_by_one(settings, log, rows, uniform, lag):
 
 
 @pytest.mark.parametrize(
-    ("policy", "lag"), [(GREEDY, 0), (GREEDY, 7), (GREEDY | {"covariates": ["sex"]}, 0), (STOPPING, 3)]
+    ("policy", "lag"),
+    [(GREEDY, 0), (GREEDY, 7), (GREEDY | {"covariates": ["sex"]}, 0), (STOPPING, 3), (DEFAULT, 2), (SMOOTHING, 0)],
 )
 def test_a_batch_whose_trials_end_at_different_times_matches_trials_run_alone(tmp_path, policy, lag):
     settings = trialbandit.load(protocol(60, policy=policy, conduct={"outcome_lag": lag}))
@@ -54,6 +59,19 @@ def test_a_batch_whose_trials_end_at_different_times_matches_trials_run_alone(tm
     ]
     np.testing.assert_allclose(np.column_stack((found.patients, found.sums[:, 0, :2])), alone)
     assert len(set(found.patients)) > 1
+
+
+@pytest.mark.parametrize("policy", [DEFAULT, *({"rule": "softmax", "estimators": [one]} for one in SMOOTHERS)])
+def test_a_costly_rule_works_only_for_the_trials_in_focus(policy):
+    allocator = run_trials(design(policy)).allocator
+    x, open, wanted = allocator.history.x[5], np.ones((8, 3), dtype=np.bool_), np.arange(8) % 3 == 1
+    everyone = allocator.rule.probabilities(60, x, open)
+    allocator.rule.focus(wanted)
+    focused = allocator.rule.probabilities(60, x, open)
+    allocator.rule.focus(None)
+    np.testing.assert_array_equal(focused[wanted], everyone[wanted])
+    assert (focused != everyone)[~wanted].any(axis=1).all() and np.allclose(focused.sum(axis=1), 1)
+    np.testing.assert_array_equal(allocator.rule.probabilities(60, x, open), everyone)
 
 
 @pytest.mark.parametrize("rule", ["blocks", "minimization", "thompson"])

@@ -147,12 +147,15 @@ class _Replays:
         state = self.rows, self.uniform, self.cursor, self.current, self.alive, searching
         _start(self.rows, self.cursor, self.current, self.alive, searching)
         data = self.kind, log.arm, log.match, log.outcome, log.eligible, log.groups
-        offer = self._offer()
-        while _read(*state, *data, offer.probabilities, self.sums):
+        offer, rule = self._offer(), self.allocator.rule
+        used = offer.probabilities.copy()
+        while _read(*state, *data, offer.probabilities, used, self.sums):
+            rule.focus(searching)
             offer = self._offer()
+        rule.focus(None)
         kept = self._patients()  # of the kind that was offered, but perhaps other in what the rule does not use
-        offer = replace(offer, x=kept, visible=self.allocator.visible(kept))
-        self.allocator.assign(offer, np.where(self.alive, log.arm[self.current], offer.probabilities.argmax(axis=1)))
+        offer = replace(offer, x=kept, visible=self.allocator.visible(kept), probabilities=used)
+        self.allocator.assign(offer, np.where(self.alive, log.arm[self.current], used.argmax(axis=1)))
         self.awaited.append(np.where(self.alive, self.reward[self.current], np.nan))
 
 
@@ -169,12 +172,19 @@ def _start(rows: Array, cursor: Ints, current: Ints, alive: Bools, searching: Bo
 def _read(
     rows: Array, uniform: Floats, cursor: Ints, current: Ints, alive: Bools, searching: Bools,
     kind: Ints, arm: Ints, match: Floats, outcome: Floats, eligible: Bools, groups: Bools,
-    probabilities: Floats, sums: Floats,
+    probabilities: Floats, used: Floats, sums: Floats,
 ) -> bool:  # fmt: skip
-    """Read as far as these probabilities hold. Returns whether some trial has moved to a row that needs an offer."""
+    """Read as far as these probabilities hold. Returns whether some trial has moved to a row that needs an offer.
+
+    `used` gets the probabilities of each trial's `current` row.
+    """
     moved = False
     for t in range(len(alive)):
+        if not searching[t]:
+            continue
         offered = current[t]
+        for k in range(used.shape[1]):
+            used[t, k] = probabilities[t, k]
         while searching[t] and kind[current[t]] == kind[offered]:
             i, choices = current[t], 0
             for k in range(eligible.shape[1]):
