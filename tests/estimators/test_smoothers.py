@@ -73,6 +73,25 @@ def test_local_linear_converges_among_many_covariates_that_are_alike(shape):
         np.testing.assert_allclose(bench.predict() - 1e6, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("coarse", [False, True], ids=["distinct", "tied"])
+@pytest.mark.parametrize("covariates", ["one", "number and factor", "factors"])
+def test_the_gaussian_series_equals_the_scan_and_gives_way_where_nobody_is_near(covariates, coarse):
+    def gap(columns):
+        return {name: values * 0.4 for name, values in columns.items() if name == "x0"}
+
+    settings = {"method": "kernel", "kernel": "gaussian", "bandwidth": "0.08 * (N / n) ^ 0.1"}
+    bench = Bench.of([settings], COVARIATES[covariates], patients=900, coarse=coarse, change=gap)
+    bench.points.unit[:] *= 2.49
+    bench.feed(rewards := 1e4 + bench.noise(), range(900))
+    expected = bench.expected(rewards, 900, lambda x, y, p: by_distance(naive.gaussian)(x, y, p, 0.08))
+    np.testing.assert_allclose(bench.predict(), expected, rtol=0, atol=1e-7)
+    (gaussian,), done = bench.model.members, np.zeros(expected.shape, dtype=bool)
+    gaussian.harmonics.predict(gaussian.sample.locate(bench.points), np.full(2, 899), expected, done)
+    assert done[..., :2].any()
+    assert done[..., :2].all() == (covariates == "factors")
+    assert not done[..., 2].any()
+
+
 def test_a_histogram_is_cut_at_clinical_thresholds():
     covariates = {"a": UNIT | {"cuts": [0.375, 0.8]}, "b": UNIT, "c": UNIT | {"cuts": [0.5]}}
 

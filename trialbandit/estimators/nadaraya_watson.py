@@ -3,17 +3,19 @@
 import math
 from typing import Any, ClassVar, Literal
 
-from trialbandit.arrays import Array, Floats, Ints
+import numpy as np
+
+from trialbandit.arrays import Array, Bools, Floats, Ints
 from trialbandit.compiled import kernel
+from trialbandit.context import Context, Outcomes
 from trialbandit.estimators.base import Estimator, Workspace
 from trialbandit.estimators.decay import STEEPEST, decay
+from trialbandit.estimators.harmonics import REACH, Harmonics
 from trialbandit.estimators.power_sums import AlongOneCovariate, along_one_covariate
-from trialbandit.estimators.sample import Sample, Space, neighborhood
+from trialbandit.estimators.sample import PlainSample, Sample, Space, neighborhood
 from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
-
-_GAUSSIAN_REACH = 8.0  # bandwidths; a point farther away has a weight below 1e-13
 
 
 class KernelSettings(SmootherSettings):
@@ -38,6 +40,9 @@ class KernelSettings(SmootherSettings):
             return AlongOneCovariate(workspace, self.bandwidth)
         return super().build(workspace)
 
+    def reaches_neighbors(self) -> bool:
+        return self.kernel == "gaussian"
+
     def smoother(self, sample: Sample, workspace: Workspace) -> Estimator:
         if self.kernel == "gaussian":
             return Gaussian(sample, workspace.context, self.bandwidth)
@@ -50,8 +55,22 @@ class Epanechnikov(Smoother):
 
 
 class Gaussian(Smoother):
+    def __init__(self, sample: Sample, context: Context, reach: Formula) -> None:
+        super().__init__(sample, context, reach)
+        self.harmonics = None
+        if isinstance(sample, PlainSample) and sample.space.mixed == 1:
+            self.harmonics = Harmonics(sample, self.reach[:, 0].copy())
+
+    def observe(self, outcomes: Outcomes) -> None:
+        if self.harmonics:
+            self.harmonics.observe(outcomes)
+
     def smooth(self, *query: Any) -> None:
-        _gaussian(self.scratch(), *query)
+        *_, places, _, enrolled, out = query
+        done = np.zeros(out.shape, dtype=np.bool_)
+        if self.harmonics:
+            self.harmonics.predict(places, enrolled, out, done)
+        _gaussian(done, self.scratch(), *query)
 
 
 @kernel
@@ -86,7 +105,7 @@ def weigh(squares: Floats, rewards: Floats, h: float) -> tuple[float, float]:
 
 @kernel
 def _gaussian(
-    squares: Floats, data: Floats, starts: Array, space: Space, places: Floats,
+    done: Bools, squares: Floats, data: Floats, starts: Array, space: Space, places: Floats,
     bandwidth: Floats, enrolled: Ints, out: Floats,
 ) -> None:  # fmt: skip
     for t in range(out.shape[0]):
@@ -97,8 +116,10 @@ def _gaussian(
                 continue
             h = bandwidth[enrolled[t], k]
             # In many dimensions nobody is near, and a first look within reach would be wasted.
-            reach = _GAUSSIAN_REACH * h if space.coordinates <= 4 else math.inf
+            reach = REACH * h if space.coordinates <= 4 else math.inf
             for p in range(out.shape[1]):
+                if done[t, p, k]:
+                    continue
                 place = places[t, p, min(k, places.shape[2] - 1)]
                 first, size = neighborhood(data[t, k], starts[t, k], space, place, reach, squares)
                 weights, total = _bell_sums(squares[:size], data[t, k, 0, first:], 0.0, h)
