@@ -15,6 +15,7 @@ from trialbandit.estimators.moments import pooled_variance
 _WEIGHT, _EXPONENT, _FACTOR, _ERRORS = range(4)
 _NEGLIGIBLE = 1e-20  # such a weight counts as 0; its exponent is kept, so that it can recover
 _FAR = 1e6
+_STALE = -1.0
 
 
 class After(Batched):
@@ -86,6 +87,7 @@ def _score(
     scores: Floats, scored: Floats, predicted: Floats, members: int, count: Floats, squares: Floats,
     trial: Ints, patient: Ints, arm: Ints, reward: Floats,
 ) -> None:  # fmt: skip
+    """Weights are brought up to date in a second loop where possible, since two short loops overlap better."""
     cpu.short_loops()
     for i in range(len(trial)):
         t, k = np.uint64(trial[i]), np.uint64(arm[i])
@@ -99,6 +101,7 @@ def _score(
             for r in range(len(made)):
                 own[_ERRORS, r] = start
         scored[t, k] += 1
+        _normalize(own, members)
         blended = 0.0
         for r in range(members):
             blended += own[_WEIGHT, r] * own[_ERRORS, r]
@@ -108,13 +111,17 @@ def _score(
             cpu.store(own[_EXPONENT], r, cpu.load(own[_EXPONENT], r) - 0.5 * precision * (error * error))
             cpu.store(own[_FACTOR], r, cpu.load(own[_FACTOR], r) * (first / errors))
             cpu.store(own[_ERRORS], r, errors + error * error)
-        _normalize(own, members)
+        own[_WEIGHT, 0] = _STALE
+    for i in range(len(trial)):
+        _normalize(scores[np.uint64(trial[i]), np.uint64(arm[i])], members)
 
 
 @kernel
 def _normalize(own: Floats, members: int) -> None:
     """A factor saves taking a logarithm for each outcome. It moves into the exponent once it is far from 1."""
     cpu.short_loops()
+    if own[_WEIGHT, 0] != _STALE:
+        return
     top, total = -math.inf, 0.0
     for r in range(members):
         if not 1 / _FAR < own[_FACTOR, r] < _FAR:

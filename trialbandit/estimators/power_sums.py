@@ -20,10 +20,9 @@ from trialbandit.patients import Patients
 Grid = tuple[int, int, int]
 """A stratum's slices of [0, 1); its cells; and log2 of the cells in a group.
 
-Its first cell and those after the slices stay empty, and are where a window ends that reaches past 0 or 1.
+Its first cell and those after the slices stay empty. A window that reaches past 0 or 1 ends in one of them.
+Kernels number the cells, and the groups, straight through all strata and all trials.
 """
-Window = tuple[tuple[int, int], tuple[int, int], tuple[int, int, int, int]]
-"""The spans of its two outer cells; and the two rows of sums that lead up to its inner cells, and past them."""
 
 _PAIR = 2 * LANES  # the numbers in a block of points, and in a row of sums
 _APART = 4.0  # arm k's points lie at x + _APART * (k + 1): no other arm's window reaches them, nor a vacant 0
@@ -47,7 +46,7 @@ def along_one_covariate(context: Context, bandwidth: Formula) -> bool:
 class PowerSums(Learner):
     """The points of all arms share their cells, which then fill evenly whatever the allocation."""
 
-    per_trial = ("points", "spans", "sums")
+    per_trial = ("points", "spans", "by_cell", "by_group")
 
     def __init__(self, workspace: Workspace) -> None:
         context, (trials, arms) = workspace.context, workspace.shape
@@ -63,24 +62,26 @@ class PowerSums(Learner):
         expected = context.patients * shares[:, None] / slices
         blocks = np.zeros((len(shares), groups << shift), dtype=np.int64)
         blocks[:, 1 : slices + 1] = np.ceil((1 + expected + 1.5 * np.sqrt(expected)) / LANES)
-        blocks[0, 0] = 1
         self.points = aligned_zeros(trials, _PAIR * (blocks.sum() + math.ceil(context.patients * 9 / 8 / LANES)))
-        """[trial, position]: blocks of places, then their rewards. Each cell has room to spare.
+        """[trial, position]: blocks of places, each followed by their rewards.
 
-        A cell that grows never has more than a block and an eighth of its points to spare, so this length is enough.
+        A cell that has grown never has more than a block and an eighth of its points to spare, so all fit.
         """
-        self.spans = np.zeros((trials, blocks.size + 1, 2), dtype=np.uint32)
+        self.spans = np.zeros((trials, blocks.size, 2), dtype=np.uint32)
         """[trial, cell]: where its blocks begin, and its number of points."""
-        self.spans[:, 1:, 0] = _PAIR * np.cumsum(blocks)
-        self.sums = aligned_zeros(trials, blocks.size + len(shares) * groups, arms, _PAIR)
-        """[trial, row, arm, power]. A row for each cell sums the earlier cells of its group.
+        self.spans[:, 1:, 0] = _PAIR * np.cumsum(blocks)[:-1]
+        self.by_cell = aligned_zeros(trials, blocks.size, arms, _PAIR)
+        """[trial, cell, arm, power]: sums over the earlier cells of its group."""
+        self.by_group = aligned_zeros(trials, len(shares) * groups, arms, _PAIR)
+        """[trial, group, arm, power]: sums over the earlier groups of its stratum."""
 
-        After those, a row for each group sums the earlier groups of its stratum.
-        """
+    @property
+    def state(self) -> tuple[Floats, Array, Floats, Floats, Grid, Ints]:
+        return self.points, self.spans, self.by_cell, self.by_group, self.grid, self.levels
 
     def observe(self, outcomes: Outcomes) -> None:
-        given = outcomes.trial, outcomes.patient, outcomes.arm, outcomes.reward
-        _add(self.points, self.spans, self.sums, self.grid, self.levels, outcomes.log.unit, outcomes.log.levels, *given)
+        given, size = (outcomes.trial, outcomes.patient, outcomes.arm, outcomes.reward), len(outcomes.trial)
+        _add(*self.state, outcomes.log.unit, outcomes.log.levels, *given, np.empty(size, np.int64), np.empty(size))
 
 
 class AlongOneCovariate(Estimator):
@@ -99,10 +100,9 @@ class AlongOneCovariate(Estimator):
         return isinstance(other, AlongOneCovariate)
 
     def predict(self, points: Patients, enrolled: Ints, out: Floats) -> None:
-        powers = self.powers
-        state = powers.points, powers.spans, powers.sums, powers.grid, powers.levels
-        x = np.ascontiguousarray(points.unit), np.ascontiguousarray(points.levels)
-        _predict(*state, *x, self.bandwidths, enrolled, out if out.ndim == 4 else out[None])
+        out = out if out.ndim == 4 else out[None]
+        x, size = (np.ascontiguousarray(points.unit), np.ascontiguousarray(points.levels)), out.shape[1] * out.shape[2]
+        _predict(*self.powers.state, *x, self.bandwidths, enrolled, np.empty(size, np.int64), np.empty(size), out)
 
 
 @kernel
@@ -128,60 +128,65 @@ def _rounded(x: float) -> float:
 
 
 @kernel
-def _add(
-    points: Floats, spans: Array, sums: Floats, grid: Grid, levels: Ints, unit: Floats, codes: Ints,
-    trial: Ints, patient: Ints, arm: Ints, reward: Floats,
-) -> None:  # fmt: skip
-    """One loop raises the later rows of the point's group, then those of the later groups."""
-    cpu.short_loops()
-    cells, shift, row = spans.shape[1] - 1, grid[2], sums.shape[2] * _PAIR
-    for i in range(len(trial)):
-        soon = np.uint64(min(i + 2 * _AHEAD, len(trial) - 1))
-        t, n = np.uint64(trial[soon]), np.uint64(patient[soon])
-        first, x = _place(grid, levels, unit[n, t], codes[n, t])
-        cell = first + _slice(grid, x)
-        cpu.prefetch(points[t], _vacancy(spans[t], cell))
-        for j in range(1, 4):
-            cpu.prefetch(sums[t], (cell + j) * row + arm[soon] * _PAIR)
-            cpu.prefetch(sums[t], (cells + (cell >> shift) + j) * row + arm[soon] * _PAIR)
-
-        t, n, k = np.uint64(trial[i]), np.uint64(patient[i]), arm[i]
-        first, x = _place(grid, levels, unit[n, t], codes[n, t])
-        cell, rounded = first + _slice(grid, x), _rounded(x)
-        _insert(points[t], spans[t], cell, rounded + _APART * (k + 1), reward[i])
-        powers, group = cpu.lanes(1.0, rounded, _rounded(rounded * rounded), 0.0), cell >> shift
-        in_group = ((group + 1) << shift) - cell - 1
-        for j in range(in_group + ((first + grid[1]) >> shift) - group - 1):
-            at = (cell + 1 + j if j < in_group else cells + group + 1 + j - in_group) * row + k * _PAIR
-            cpu.store(sums[t], at, cpu.load(sums[t], at) + powers)
-            cpu.store(sums[t], at + LANES, cpu.load(sums[t], at + LANES) + powers * reward[i])
+def _span(spans: Array, cell: int) -> tuple[int, int]:
+    at = np.uint64(2 * cell)
+    return int(np.int64(spans.flat[at])), int(np.int64(spans.flat[at + np.uint64(1)]))
 
 
 @kernel
+def _add(
+    points: Floats, spans: Array, by_cell: Floats, by_group: Floats, grid: Grid, levels: Ints,
+    unit: Floats, codes: Ints, trial: Ints, patient: Ints, arm: Ints, reward: Floats, cells: Ints, places: Floats,
+) -> None:  # fmt: skip
+    cpu.short_loops()
+    shift, row, groups = grid[2], by_cell.shape[2] * _PAIR, grid[1] >> grid[2]
+    for i in range(len(trial)):
+        t, n = np.uint64(trial[i]), np.uint64(patient[i])
+        first, x = _place(grid, levels, unit[n, t], codes[n, t])
+        cells[i], places[i] = trial[i] * spans.shape[1] + first + _slice(grid, x), x
+        cpu.prefetch(spans, 2 * cells[i])
+    for i in range(len(trial)):
+        soon = np.uint64(min(i + 2 * _AHEAD, len(trial) - 1))
+        cpu.prefetch(points, trial[soon] * points.shape[1] + _vacancy(spans, cells[soon]))
+        for later in range(1, 4):
+            cpu.prefetch(by_cell, (cells[soon] + later) * row + arm[soon] * _PAIR)
+            cpu.prefetch(by_group, ((cells[soon] >> shift) + later) * row + arm[soon] * _PAIR)
+        cell, group, x = cells[i], cells[i] >> shift, _rounded(places[i])
+        _insert(points, spans, trial[i], cell, x + _APART * (arm[i] + 1), reward[i])
+        powers, own = cpu.lanes(1.0, x, _rounded(x * x), 0.0), arm[i] * _PAIR
+        _raise(by_cell, cell * row + own, row, ((group + 1) << shift) - 1 - cell, powers, reward[i])
+        _raise(by_group, group * row + own, row, groups - 1 - (_slice(grid, places[i]) >> shift), powers, reward[i])
+
+
+@kernel
+def _raise(sums: Floats, at: int, step: int, rows: int, powers: Any, reward: float) -> None:
+    """Add a point to so many rows after the one `at`."""
+    cpu.short_loops()
+    for _ in range(rows):
+        at += step
+        cpu.store(sums, at, cpu.load(sums, at) + powers)
+        cpu.store(sums, at + LANES, cpu.load(sums, at + LANES) + powers * reward)
+
+
+@kernel(inline=True)
 def _vacancy(spans: Array, cell: int) -> int:
     """The position of a cell's next place."""
     begin, size = _span(spans, cell)
     return begin + 2 * size - (size & (LANES - 1))
 
 
-@kernel
-def _span(spans: Array, cell: int) -> tuple[int, int]:
-    return int(np.int64(spans[np.uint64(cell), 0])), int(np.int64(spans[np.uint64(cell), 1]))
-
-
-@kernel
-def _insert(points: Floats, spans: Array, cell: int, place: float, reward: float) -> None:
-    cpu.short_loops()
-    at = _vacancy(spans, cell)
+@kernel(inline=True)
+def _insert(points: Floats, spans: Array, trial: int, cell: int, place: float, reward: float) -> None:
+    t, at = np.uint64(trial), _vacancy(spans, cell)
     if at == _span(spans, cell + 1)[0]:
-        _grow(points, spans, cell)
-    points[np.uint64(at)], points[np.uint64(at + LANES)] = place, reward
-    spans[np.uint64(cell), 1] += 1
+        _grow(points[t], spans[t], cell - trial * spans.shape[1])
+    points[t, np.uint64(at)], points[t, np.uint64(at + LANES)] = place, reward
+    spans.flat[np.uint64(2 * cell + 1)] += 1
 
 
 @kernel
 def _grow(points: Floats, spans: Array, cell: int) -> None:
-    """Give a full cell an eighth more room, by moving the later ones."""
+    """Give one trial's full cell an eighth more room, by moving the later ones."""
     end, extra = _span(spans, cell + 1)[0], _PAIR * (1 + _span(spans, cell)[1] // (8 * LANES))
     for at in range(_span(spans, len(spans) - 1)[0] - LANES, end - 1, -LANES):
         cpu.store(points, at + extra, cpu.load(points, at))
@@ -192,74 +197,85 @@ def _grow(points: Floats, spans: Array, cell: int) -> None:
 
 
 @kernel
-def _window(spans: Array, grid: Grid, row: int, first: int, center: float, h: float) -> Window:
-    cpu.short_loops()
-    left, right = first + _slice(grid, center - h), first + _slice(grid, center + h)
-    inner, outer, cells = left + 1, max(right, left + 1), len(spans) - 1
-    begin, size = _span(spans, right)
-    rows = inner * row, (cells + (inner >> grid[2])) * row, outer * row, (cells + (outer >> grid[2])) * row
-    return _span(spans, left), (begin, size if right > left else 0), rows
-
-
-@kernel
 def _predict(
-    points: Floats, spans: Array, sums: Floats, grid: Grid, levels: Ints, unit: Floats, codes: Ints,
-    bandwidths: Floats, enrolled: Ints, out: Floats,
+    points: Floats, spans: Array, by_cell: Floats, by_group: Floats, grid: Grid, levels: Ints, unit: Floats,
+    codes: Ints, bandwidths: Floats, enrolled: Ints, firsts: Ints, centers: Floats, out: Floats,
 ) -> None:  # fmt: skip
-    """The data of hundreds of trials do not stay in the cache, so each trial calls for those of a later one."""
+    """The data of hundreds of trials do not stay in the cache, so each window calls for a later trial's."""
     cpu.short_loops()
-    row = sums.shape[2] * _PAIR
-    for t in range(out.shape[1]):
-        soon, reach = np.uint64(min(t + _AHEAD, out.shape[1] - 1)), bandwidths[np.uint64(enrolled[t])]
-        first_soon, x_soon = _place(grid, levels, unit[soon, 0], codes[soon, 0])
-        for p in range(out.shape[2]):
+    trials, each, row = out.shape[1], out.shape[2], by_cell.shape[2] * _PAIR
+    for t in range(trials):
+        for p in range(each):
             first, x = _place(grid, levels, unit[t, p], codes[t, p])
-            center = _rounded(x)
+            firsts[np.uint64(t * each + p)], centers[np.uint64(t * each + p)] = t * spans.shape[1] + first, _rounded(x)
+    for t in range(trials):
+        reach, ahead = bandwidths[np.uint64(enrolled[t])], min(t + _AHEAD, trials - 1)
+        for p in range(each):
+            now, soon = np.uint64(t * each + p), np.uint64(ahead * each + p)
             for r in range(len(reach)):
-                if p == 0:
-                    _fetch(points[soon], sums[soon], _window(spans[soon], grid, row, first_soon, x_soon, reach[r]))
-                window = _window(spans[t], grid, row, first, center, reach[r])
-                _smooth(points[t], sums[t], window, center, reach[r] * reach[r], out[r, t, p])
+                left, right = _edges(grid, firsts[soon], centers[soon], reach[r])
+                _fetch(points, ahead * points.shape[1], _span(spans, left))
+                _fetch(points, ahead * points.shape[1], _span(spans, right))
+                for at in range(0, row, _PAIR):
+                    cpu.prefetch(by_cell, (left + 1) * row + at)
+                    cpu.prefetch(by_cell, right * row + at)
+                left, right = _edges(grid, firsts[now], centers[now], reach[r])
+                scan = _scan(spans, t * points.shape[1], left, right)
+                inner = left + 1, max(right, left + 1), grid[2]
+                _smooth(points, by_cell, by_group, scan, inner, centers[now], reach[r] * reach[r], out[r, t, p])
+
+
+@kernel(inline=True)
+def _edges(grid: Grid, first: int, center: float, h: float) -> tuple[int, int]:
+    """A window's two outer cells, which may be the same."""
+    return first + _slice(grid, center - h), first + _slice(grid, center + h)
+
+
+@kernel(inline=True)
+def _fetch(points: Floats, base: int, span: tuple[int, int]) -> None:
+    """All of a cell of up to five blocks, with no loop whose end would be hard to foresee."""
+    begin, size = base + span[0], span[1]
+    cpu.prefetch(points, begin)
+    cpu.prefetch(points, begin + (size >> 1))
+    cpu.prefetch(points, begin + size)
+    cpu.prefetch(points, begin + size + (size >> 1))
+    cpu.prefetch(points, begin + 2 * size)
+
+
+@kernel(inline=True)
+def _scan(spans: Array, base: int, left: int, right: int) -> tuple[int, int, int, int]:
+    """The two outer cells as one run: its length, where the second takes over, and what to add for each."""
+    (begin, size), (other, more) = _span(spans, left), _span(spans, right)
+    turn = (2 * size + _PAIR - 1) & -_PAIR
+    return turn + (2 * more if right > left else 0), turn, base + begin, base + other - turn
 
 
 @kernel
-def _fetch(points: Floats, sums: Floats, window: Window) -> None:
+def _smooth(
+    points: Floats, by_cell: Floats, by_group: Floats, scan: tuple[int, int, int, int], inner: tuple[int, int, int],
+    center: float, limit: float, out: Floats,
+) -> None:  # fmt: skip
+    """Each arm's estimate in one window. `inner` is its first inner cell, the one after its last, and their shift."""
     cpu.short_loops()
-    left, right, rows = window
-    for at in range(0, 5 * _PAIR, _PAIR):
-        cpu.prefetch(points, left[0] + min(at, 2 * left[1]))
-        cpu.prefetch(points, right[0] + min(at, 2 * right[1]))
-    for k in range(sums.shape[1]):
-        cpu.prefetch(sums, rows[0] + k * _PAIR)
-        cpu.prefetch(sums, rows[1] + k * _PAIR)
-        cpu.prefetch(sums, rows[2] + k * _PAIR)
-        cpu.prefetch(sums, rows[3] + k * _PAIR)
-
-
-@kernel
-def _smooth(points: Floats, sums: Floats, window: Window, center: float, limit: float, out: Floats) -> None:
-    """One loop scans both outer cells. The shorter goes on with the first block, which is always vacant."""
-    cpu.short_loops()
-    left, right, rows = window
+    (length, turn, left, right), (start, stop, shift), row = scan, inner, by_cell.shape[2] * _PAIR
+    rows = start * row, (start >> shift) * row, stop * row, (stop >> shift) * row
     polynomial, own = cpu.lanes(limit - center * center, 2 * center, -1.0, 0.0), center
     for k in range(len(out)):
-        weights = polynomial * _between(sums, rows, k * _PAIR)
-        rewards = polynomial * _between(sums, rows, k * _PAIR + LANES)
-        own, at = own + _APART, 0
-        while (at < 2 * left[1]) | (at < 2 * right[1]):
-            a, b = left[0] + at if at < 2 * left[1] else 0, right[0] + at if at < 2 * right[1] else 0
-            below, above = cpu.load(points, a) - own, cpu.load(points, b) - own
-            below, above = cpu.positive(limit - below * below), cpu.positive(limit - above * above)
-            weights += below + above
-            rewards += below * cpu.load(points, a + LANES) + above * cpu.load(points, b + LANES)
-            at += _PAIR
+        weights = polynomial * _between(by_cell, by_group, rows, k * _PAIR)
+        rewards = polynomial * _between(by_cell, by_group, rows, k * _PAIR + LANES)
+        own += _APART
+        for step in range(0, length, _PAIR):
+            at = step + (left if step < turn else right)
+            away = cpu.load(points, at) - own
+            weight = cpu.positive(limit - away * away)
+            weights += weight
+            rewards += weight * cpu.load(points, at + LANES)
         weight, total = cpu.totals(weights, rewards)
         if weight > 0:
             out[k] = total / weight
 
 
-@kernel
-def _between(sums: Floats, rows: tuple[int, int, int, int], at: int) -> Any:
-    cpu.short_loops()
-    before = cpu.load(sums, rows[0] + at) + cpu.load(sums, rows[1] + at)
-    return cpu.load(sums, rows[2] + at) + cpu.load(sums, rows[3] + at) - before
+@kernel(inline=True)
+def _between(by_cell: Floats, by_group: Floats, rows: tuple[int, int, int, int], at: int) -> Any:
+    before = cpu.load(by_cell, rows[0] + at) + cpu.load(by_group, rows[1] + at)
+    return cpu.load(by_cell, rows[2] + at) + cpu.load(by_group, rows[3] + at) - before
