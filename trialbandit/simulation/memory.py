@@ -8,7 +8,8 @@ import ctypes
 import platform
 from functools import cache
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # from malloc.h
+_USUAL_MMAP_MAX = 65536
 _LARGEST_ON_HEAP = 32 * 2**20  # the most that glibc allows, and where its own adaptive threshold ends up
 
 
@@ -19,11 +20,13 @@ def _glibc() -> ctypes.CDLL | None:
 
 def hold_freed_memory() -> None:
     if library := _glibc():
-        library.mallopt(_MMAP_THRESHOLD, _LARGEST_ON_HEAP)
+        library.mallopt(_MMAP_MAX, 0)
         library.mallopt(_TRIM_THRESHOLD, 2**30)
 
 
 def release_freed_memory() -> None:
     if library := _glibc():
+        library.mallopt(_MMAP_MAX, _USUAL_MMAP_MAX)
+        library.mallopt(_MMAP_THRESHOLD, _LARGEST_ON_HEAP)
         library.mallopt(_TRIM_THRESHOLD, 2 * _LARGEST_ON_HEAP)
         library.malloc_trim(0)
