@@ -116,15 +116,16 @@ def test_a_bandwidth_follows_each_trials_own_number_of_patients():
         np.testing.assert_allclose(found[trial], expected[trial], atol=1e-9)
 
 
+@pytest.mark.parametrize("nearby", [0.0, 1.0])
 @pytest.mark.parametrize("name", SMOOTHERS)
-def test_arms_with_the_same_outcomes_nearby_tie(name):
-    """Far from the points, the arms differ at random; around them, everyone has the good outcome."""
+def test_arms_with_the_same_outcomes_nearby_tie(name, nearby):
+    """Far from the points, the arms differ at random. Ties are relative, so around 0 no rounding is allowed."""
     settings, key, *_ = SMOOTHERS[name]
     reach = {"k": 5, "width": 0.1}.get(key, 0.02 if name == "gaussian" else 0.11)
     bench = Bench.of([settings | {key: reach}], numbers(1), outcome="binary", patients=900)
     bench.points.unit[:] = 0.7 + 0.2 * bench.points.unit
-    bench.feed(1.0 * ((bench.x.unit[..., 0] > 0.4) | (bench.noise() > 0)), range(900))
-    np.testing.assert_allclose(bench.predict()[..., :2], 1, rtol=0, atol=1e-13)
+    bench.feed(np.where(bench.x.unit[..., 0] > 0.4, nearby, bench.noise() > 0), range(900))
+    np.testing.assert_allclose(bench.predict()[..., :2], nearby, rtol=1e-13, atol=0)
 
 
 CROWDS = {

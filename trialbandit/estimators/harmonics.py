@@ -20,6 +20,7 @@ REACH = 8.0
 """The SDs beyond which a bell is below 1e-13 of its height."""
 
 _LEAST_WEIGHT = 1e-3  # for each patient in the sums; with less, their rounding errors would show
+_LEAST_TOTAL = 1e-9  # of the arm's; where all rewards nearby are 0, rounding errors would break the arms' tie
 
 
 class Harmonics(Learner):
@@ -88,6 +89,6 @@ def _predict(
             stratum = cell_of(space, place, 0.0) // space.slices
             for k in range(out.shape[2]):
                 own = sums[t, k, stratum]
-                weights = dot(waves, own[0])
-                if height * weights > _LEAST_WEIGHT * own[0, 0]:
-                    out[t, p, k], done[t, p, k] = dot(waves, own[1]) / weights, True
+                weights, total = dot(waves, own[0]), dot(waves, own[1])
+                if height * weights > _LEAST_WEIGHT * own[0, 0] and abs(total) >= _LEAST_TOTAL * abs(own[1, 0]):
+                    out[t, p, k], done[t, p, k] = total / weights, True
