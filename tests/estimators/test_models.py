@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import expit, softmax
 
 import trialbandit
 from tests.estimators import naive
 from tests.estimators.bench import Bench, factor, numbers, protocol_for
 from trialbandit.context import Outcomes
+from trialbandit.estimators import logistic
 
 COVARIATES = numbers(2) | {"f": factor(2), "g": factor(4)}
 SHAPES = {"independent": None, "collinear": lambda c: {"x1": c["x0"]}, "constant": lambda c: {"x1": 0 * c["x1"] + 0.9}}
@@ -65,6 +66,17 @@ def test_logistic_stays_close_to_the_penalized_maximum(shape, outcomes):
     for start, size, tolerance in ((0, 62, 1e-4), (62, 92, 0.04)):
         bench.feed(rewards, range(start, size))
         np.testing.assert_allclose(bench.predict(), bench.expected(rewards, size, formula), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("reward", [0.0, 1.0])
+@pytest.mark.parametrize("spread", [0.1, 27.0, 60.0, 1e3, 1e7])
+def test_a_logistic_step_reaches_the_mode_also_after_a_surprise(spread, reward):
+    """At a log odds of 3 and a spread of 27, Newton's method alone jumps between two points for ever."""
+    for prior in np.linspace(-8, 8, 161):
+        beta = np.array([prior])
+        logistic._absorb(np.ones(1), reward, beta, np.array([spread]), np.empty(1))
+        residual = brentq(lambda r, prior=prior: r - reward + expit(prior + spread * r), -1, 1)
+        assert expit(beta[0]) == pytest.approx(reward - residual, abs=2e-4)
 
 
 def test_logistic_needs_a_binary_outcome():

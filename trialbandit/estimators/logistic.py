@@ -28,6 +28,7 @@ from trialbandit.patients import Patients
 
 _GROWTH = 1.5  # refits at sizes in this ratio keep the cost of an outcome constant
 _TOLERANCE = 1e-4  # of the Newton decrement: the last step is a hundredth of a standard error
+_NEWTON_TURNS = 10  # for one outcome; then bisection, since Newton's method can jump between two points for ever
 
 
 class LogisticSettings(EstimatorSettings):
@@ -105,14 +106,14 @@ def _absorb(row: Floats, reward: float, beta: Floats, inverse: Floats, gain: Flo
     low, high = reward - 1, reward  # the residual at the mode lies between these
     p = _expit(prior)
     residual = (reward - p) / (1 + spread * p * (1 - p))
-    for _ in range(40):
+    for turn in range(60):
         p = _expit(prior + spread * residual)
         excess = residual - (reward - p)
         if abs(excess) < 1e-4:
             break
         low, high = (low, residual) if excess > 0 else (residual, high)
         residual -= excess / (1 + spread * p * (1 - p))
-        if not low < residual < high:
+        if turn >= _NEWTON_TURNS or not low < residual < high:
             residual = (low + high) / 2
     add_scaled(beta, gain, residual)
     rank_one(inverse, gain, spread, p * (1 - p))
