@@ -32,10 +32,15 @@ def run(times):
     """`times` are the peers' seconds a trial."""
     print_header("Targets", "Work", "ms a trial", "Beside", "Its ms", "Times faster", "Target", "Met")
     vw = times["Vowpal Wabbit"]
-    combined = trial_seconds(case("bumps"), policy="combined")
-    report("`bumps`, three kernels and AFTER", combined, "Vowpal Wabbit", vw, 100)
+    rounds = [
+        (trial_seconds(case("bumps"), 8192, 1, policy="combined"), peers.seconds(peers.vowpal_wabbit)) for _ in range(9)
+    ]
+    combined, beside = np.median(rounds, axis=0)
+    ratios = [theirs / ours for ours, theirs in rounds]
+    spread = f"{min(ratios):.0f} to {max(ratios):.0f} times over nine alternating rounds"
+    report(f"`bumps`, three kernels and AFTER ({spread})", combined, "Vowpal Wabbit", beside, 100)
     assert abs(fused.regrets(200, np.random.default_rng(1)).mean() / 105.5 - 1) < 0.05, "the limit does other work"
-    limit = min(cpu_seconds(lambda: fused.regrets(1000, np.random.default_rng(1))) for _ in range(3)) / 1000
+    limit = np.median([cpu_seconds(lambda: fused.regrets(1000, np.random.default_rng(1))) for _ in range(3)]) / 1000
     report("The same", combined, "A hand-fused loop", limit, 1 / 3)
     for policy in ("raae", "phi-opt"):
         report(

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 import trialbandit
 
@@ -27,8 +28,8 @@ def cpu_seconds(work):
     return time.process_time() - start
 
 
-def trial_seconds(protocol, replicates=2048, repeats=3, **selection):
-    """The CPU time of one more simulated trial, metrics included: the least of `repeats`, on one core.
+def trial_seconds(protocol, replicates=4096, repeats=3, **selection):
+    """The CPU time of one more simulated trial, metrics included: the median of `repeats`, on one core.
 
     That is the cost of `replicates` trials beyond the first 1,024, which also keep what the figures need.
     """
@@ -38,7 +39,7 @@ def trial_seconds(protocol, replicates=2048, repeats=3, **selection):
         return cpu_seconds(lambda: trialbandit.simulate(protocol, replicates=count, workers=1, **selection).summary)
 
     run(8)
-    few, many = (min(run(count) for _ in range(repeats)) for count in (1024, 1024 + replicates))
+    few, many = (median(run(count) for _ in range(repeats)) for count in (1024, 1024 + replicates))
     return (many - few) / replicates
 
 

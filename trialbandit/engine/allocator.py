@@ -71,11 +71,11 @@ class Allocator(Batched):
         self._screens = bool(restricted.any())
         self._compares_like = self._screens and not policy.personalizes(context)
         """A rule that sees no covariates would take the prognosis of those eligible for an arm for its effect."""
-        self._released = np.arange(patients + 1)
-        """By the number of outcomes seen, the number that the rule may use."""
+        self._released: Ints | None = None
+        """By the number of outcomes seen, the number that the rule may use; None if all."""
         if policy.looks is not None:
             looks = np.array([0, *look_counts(policy.looks, patients)])
-            self._released = looks[np.searchsorted(looks, self._released, side="right") - 1]
+            self._released = looks[np.searchsorted(looks, np.arange(patients + 1), side="right") - 1]
         sees_fewer = context.encoding is not protocol.encoding
         self._columns = context.encoding.columns_in(protocol.encoding) if sees_fewer else None
         self._log = context.encoding.empty(patients, trials) if sees_fewer else self.history.x
@@ -178,7 +178,7 @@ class Allocator(Batched):
         self.prepared = patient + 1
         if not self._learns:
             return
-        released = self._released[self.history.seen]
+        released = self.history.seen.copy() if self._released is None else self._released[self.history.seen]
         if self.monitor.test is not None:
             np.copyto(released, self.fed, where=self.monitor.ended)
         self._feed(released)
