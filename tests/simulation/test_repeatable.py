@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +10,8 @@ import trialbandit
 from tests.support import CASES, design
 from trialbandit.errors import Failure
 from trialbandit.simulation import batches, runner
+from trialbandit.simulation.cell import Cell
+from trialbandit.simulation.store import Store
 
 POLICY = {"rule": "epsilon-greedy", "burn_in": 12}
 PROTOCOL = design(POLICY, patients=60, subgroups={"high": "x > 0.5"}, simulation={"replicates": 230, "seed": 3})
@@ -101,6 +104,12 @@ def test_a_rerun_simulates_only_what_was_interrupted_or_changed(tmp_path, monkey
     stored[0].write_bytes(stored[0].read_bytes()[:100])
     files(tmp_path / "out", protocol)
     assert len(ran) == 2
+
+
+def test_a_cell_with_some_metrics_is_not_reused_as_a_whole_one(tmp_path):
+    part, store = Cell(trialbandit.load(PROTOCOL), "s", "p", range(2), families=("stopping",)), Store(tmp_path)
+    store.put(part, batches.run_batch(part))
+    assert store.get(part) and store.get(replace(part, families=())) is None
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def _name(cell: Cell) -> str:
     """A digest of all that the results depend on, which includes the source of a user's own rule."""
     inputs = cell.protocol.select([cell.policy], [cell.scenario]).as_dict()
     del inputs["report"], inputs["trial"]["title"]
-    digest = hashlib.sha256(_code_digest() + json.dumps([inputs, str(cell.replicates), cell.profiled]).encode())
+    asked = [inputs, str(cell.replicates), cell.profiled, cell.families]
+    digest = hashlib.sha256(_code_digest() + json.dumps(asked).encode())
     for settings in (cell.settings, *getattr(cell.settings, "estimators", ())):
         file = getattr(inspect.getmodule(settings), "__file__", None)
         digest.update(Path(file).read_bytes() if file else str(id(type(settings))).encode())
