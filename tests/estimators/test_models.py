@@ -79,6 +79,17 @@ def test_a_logistic_step_reaches_the_mode_also_after_a_surprise(spread, reward):
         assert expit(beta[0]) == pytest.approx(reward - residual, abs=2e-4)
 
 
+@pytest.mark.parametrize("model", ["linear", "logistic", "linucb"])
+def test_a_model_too_wide_for_memory_is_refused_before_it_is_built(model):
+    def load(factors):
+        protocol = protocol_for([{"method": model}], {f"f{j}": factor(1000) for j in range(factors)}, "binary")
+        return trialbandit.load(protocol | ({"policies": {"p": {"rule": model}}} if model == "linucb" else {}))
+
+    load(18)
+    with pytest.raises(trialbandit.InputError, match=r"20,000 coefficients an arm.*4 GB"):
+        load(20)
+
+
 def test_logistic_needs_a_binary_outcome():
     with pytest.raises(trialbandit.InputError, match="needs a binary outcome"):
         trialbandit.load(protocol_for([{"method": "logistic"}], numbers(1)))

@@ -1,14 +1,17 @@
 """Ridge regression, updated exactly by one rank-one step an outcome."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from trialbandit import bounds
 from trialbandit.arrays import Floats, Ints
 from trialbandit.compiled import kernel
-from trialbandit.context import Outcomes
+from trialbandit.context import Context, Outcomes
+from trialbandit.errors import Problem
 from trialbandit.estimators.base import Estimator, EstimatorSettings, Workspace
 from trialbandit.estimators.moments import pooled_variance
 from trialbandit.linalg import add_scaled, dot, multiply, packed_identity, quadratic, rank_one
@@ -18,12 +21,25 @@ Ridge = Annotated[float, Field(ge=1e-6, le=1e9)]
 """Any smaller, and rank-one updates would lose their digits."""
 
 
+def width_problems(context: Context) -> Iterator[Problem]:
+    """A regression's matrices are filled as they are made, so their size must be refused beforehand."""
+    size = len(context.encoding.feature_covariates)
+    if 8 * len(context.arms) * size * (size + 1) // 2 > bounds.TRIAL_BYTES:
+        yield Problem(
+            f"has {size:,} coefficients an arm, which need more than the limit of {bounds.TRIAL_BYTES >> 30} GB "
+            "a trial; use fewer covariates or levels"
+        )
+
+
 class LinearSettings(EstimatorSettings):
     """Least squares on the standardized covariates, with a free intercept."""
 
     method: str = "linear"
     ridge: Ridge = 0.25
     """The penalty on each squared slope, which keeps collinear covariates harmless."""
+
+    def problems(self, context: Context) -> Iterator[Problem]:
+        return width_problems(context)
 
     def describe(self) -> str:
         return f"linear regression (ridge {self.ridge:g})"

@@ -10,7 +10,7 @@ from trialbandit.compiled import kernel
 from trialbandit.context import Context, Outcomes
 from trialbandit.errors import Problem
 from trialbandit.estimators.base import Estimator, EstimatorSettings, Workspace
-from trialbandit.estimators.linear import Ridge
+from trialbandit.estimators.linear import Ridge, width_problems
 from trialbandit.linalg import (
     add_scaled,
     cholesky,
@@ -41,6 +41,7 @@ class LogisticSettings(EstimatorSettings):
     def problems(self, context: Context) -> Iterator[Problem]:
         if context.outcome.name != "binary":
             yield Problem('is "logistic", which needs a binary outcome; use "linear"', ("method",))
+        yield from width_problems(context)
 
     def describe(self) -> str:
         return f"logistic regression (ridge {self.ridge:g})"

@@ -1,5 +1,6 @@
 """LinUCB with a separate model for each arm (Li, Chu, Langford and Schapire 2010)."""
 
+from collections.abc import Iterator
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -7,8 +8,9 @@ from pydantic import Field
 
 from trialbandit.arrays import Bools, Floats, Ints
 from trialbandit.context import Context, Outcomes
+from trialbandit.errors import Problem
 from trialbandit.estimators.base import Workspace
-from trialbandit.estimators.linear import Linear, Ridge
+from trialbandit.estimators.linear import Linear, Ridge, width_problems
 from trialbandit.patients import Patients
 from trialbandit.policies.base import Rule
 from trialbandit.policies.choice import favor_best
@@ -33,6 +35,9 @@ class LinUcbSettings(IndexSettings):
     """The number of standard errors that the index adds to the estimate."""
     ridge: Ridge = 1.0
     """The penalty on each squared slope of the standardized covariates."""
+
+    def problems(self, context: Context) -> Iterator[Problem]:
+        return width_problems(context)
 
     def describe_index(self, context: Context) -> str:
         return (
