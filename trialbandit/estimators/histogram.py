@@ -9,7 +9,7 @@ from trialbandit.arrays import Array, Floats, Ints
 from trialbandit.compiled import kernel
 from trialbandit.context import Context
 from trialbandit.estimators.base import Workspace
-from trialbandit.estimators.sample import VACANT, Sample, Space, cell_of
+from trialbandit.estimators.sample import VACANT, Sample, Space, cell_of, fetch_next
 from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
@@ -68,6 +68,7 @@ def _predict(
         if enrolled[t] == SKIP:
             continue
         for k in range(out.shape[2]):
+            fetch_next(data, starts, space, places, t, k, width[enrolled[t], k] / 2)
             for p in range(out.shape[1]):
                 place = places[t, p, min(k, places.shape[2] - 1)]
                 low, high = _side(place[0], 0, width[enrolled[t], k], cuts)

@@ -8,7 +8,7 @@ import numpy as np
 from trialbandit.arrays import Array, Floats, Ints
 from trialbandit.compiled import kernel
 from trialbandit.estimators.base import Workspace
-from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, cell_of, neighborhood
+from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, cell_of, fetch_next, neighborhood
 from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
@@ -59,6 +59,8 @@ def _predict(
             for p in range(out.shape[1]):
                 place = places[t, p, min(k, places.shape[2] - 1)]
                 radius = _first_radius(starts[t, k], space, place, wanted)
+                if p == 0:
+                    fetch_next(data, starts, space, places, t, k, radius)
                 while True:
                     first, size = neighborhood(data[t, k], starts[t, k], space, place, radius, squares)
                     rounded[0] = radius * radius * (1 - 1e-6)

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from trialbandit.arrays import Array, Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.estimators.base import Workspace
 from trialbandit.estimators.nadaraya_watson import weigh
-from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, neighborhood
+from trialbandit.estimators.sample import WITHIN_STRATUM, Sample, Space, fetch_next, neighborhood
 from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.linalg import combine_rows, dot, dot_rows
@@ -59,6 +59,7 @@ def _predict(
         for k in range(out.shape[2]):
             if count[t, k] <= _LEAST_WEIGHT or starts[t, k, -1] == 0:
                 continue
+            fetch_next(data, starts, space, places, t, k, bandwidth[enrolled[t], k])
             for p in range(out.shape[1]):
                 place, h = places[t, p, min(k, places.shape[2] - 1)], bandwidth[enrolled[t], k]
                 first, size, h = _widen(data[t, k], starts[t, k], space, place, h, scratch[0])
@@ -119,6 +120,7 @@ def _normal_equations(
 @kernel
 def _intercept(gram: Floats, moment: Floats) -> float:
     """Eliminate the slopes, last first."""
+    cpu.short_loops()
     for a in range(len(moment) - 1, 0, -1):
         pivot = 1 / gram[a, a]
         for b in range(a):

@@ -12,7 +12,7 @@ from trialbandit.estimators.base import Estimator, Workspace
 from trialbandit.estimators.decay import STEEPEST, decay
 from trialbandit.estimators.harmonics import REACH, Harmonics
 from trialbandit.estimators.power_sums import AlongOneCovariate, along_one_covariate
-from trialbandit.estimators.sample import PlainSample, Sample, Space, neighborhood
+from trialbandit.estimators.sample import PlainSample, Sample, Space, fetch_next, neighborhood
 from trialbandit.estimators.smoother import SKIP, Smoother, SmootherSettings
 from trialbandit.formula import Formula
 from trialbandit.settings import FormulaField
@@ -83,6 +83,7 @@ def _epanechnikov(
             continue
         for k in range(out.shape[2]):
             h = bandwidth[enrolled[t], k]
+            fetch_next(data, starts, space, places, t, k, h)
             for p in range(out.shape[1]):
                 place = places[t, p, min(k, places.shape[2] - 1)]
                 first, size = neighborhood(data[t, k], starts[t, k], space, place, h, squares)

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from trialbandit.arrays import Array, Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.context import Context, Outcomes
 from trialbandit.estimators.base import Learner, Workspace
 from trialbandit.formula import Formula
@@ -21,6 +21,8 @@ WITHIN_STRATUM = 0.999
 """The widest search that needs no other level of a factor."""
 
 _MOST_STRATA = 32
+_AHEAD = 4  # outcomes whose slots are on their way from memory
+_FETCHED = 24  # blocks of a window that are called for ahead; the processor foresees the rest
 _ROWS = 8  # read side by side, they come from memory half as fast again as one by one
 
 
@@ -155,8 +157,25 @@ def _insert_all(
     data: Floats, starts: Array, filled: Array, space: Space, trial: Ints, arm: Ints, place: Floats, reward: Floats
 ) -> None:
     for i in range(len(trial)):
+        soon = min(i + _AHEAD, len(trial) - 1)
+        t, k, cell = trial[soon], arm[soon], cell_of(space, place[soon], place[soon, 0])
+        for row in range(min(data.shape[2], _ROWS)):
+            cpu.prefetch(data[t, k, row], starts[t, k, cell] + filled[t, k, cell])
         t, k = trial[i], arm[i]
         insert(data[t, k], starts[t, k], filled[t, k], space, place[i], reward[i])
+
+
+@kernel
+def fetch_next(data: Floats, starts: Array, space: Space, places: Floats, t: int, k: int, radius: float) -> None:
+    """Call for the data around the next trial's first place, since a batch's do not stay in the cache."""
+    cpu.short_loops()
+    t = min(t + 1, len(data) - 1)
+    place, rows = places[t, 0, min(k, places.shape[2] - 1)], min(data.shape[2], _ROWS)
+    first = np.int64(starts[t, k, cell_of(space, place, place[0] - radius)])
+    end = np.int64(starts[t, k, cell_of(space, place, place[0] + radius) + 1])
+    for row in range(rows):
+        for at in range(0, BLOCK * (_FETCHED // rows), BLOCK):
+            cpu.prefetch(data[t, k, row], min(first + at, end))
 
 
 @kernel(sums=True)

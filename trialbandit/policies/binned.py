@@ -6,7 +6,7 @@ import numpy as np
 
 from trialbandit.arrays import Bools, Floats, Ints
 from trialbandit.batch import Batched
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.context import Context, Outcomes
 from trialbandit.linalg import dot, invert
 from trialbandit.patients import Patients
@@ -79,8 +79,14 @@ def _add(
     count: Floats, mean: Floats, squares: Floats, grids: Ints,
     trial: Ints, bins: Ints, arm: Ints, period: Ints, reward: Floats,
 ) -> None:  # fmt: skip
+    cpu.short_loops()
     for i in range(len(trial)):
+        soon = min(i + 4, len(trial) - 1)
         for g in grids:
+            t, q, k, p = trial[soon], bins[soon, g], arm[soon], period[soon]
+            cpu.prefetch(count[t, q, k], p)
+            cpu.prefetch(mean[t, q, k], p)
+            cpu.prefetch(squares[t, q], k)
             t, q, k, p = trial[i], bins[i, g], arm[i], period[i]
             count[t, q, k, p] += 1
             step = reward[i] - mean[t, q, k, p]

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from trialbandit.arrays import Bools, Floats, Ints
-from trialbandit.compiled import kernel
+from trialbandit.compiled import cpu, kernel
 from trialbandit.context import Context, Outcomes
 from trialbandit.errors import Problem
 from trialbandit.estimators.base import EstimatorSettings
@@ -183,6 +183,7 @@ class PhiOpt(EstimatingRule):
 
 @kernel
 def _share(estimates: Floats, open: Bools, reach: Floats, epsilon: float, out: Floats) -> None:
+    cpu.short_loops()
     for t in range(len(out)):
         bar, arms, leaders = least_best(estimates[t], open[t]) - reach[t], 0, 0
         for k in range(out.shape[1]):
@@ -200,6 +201,7 @@ def _record(
     own: Floats, top: Floats, trails: Bools,
 ) -> None:  # fmt: skip
     """A leader is its own `top`, and so gains no evidence. The paper may close any arm but the very best."""
+    cpu.short_loops()
     for t in range(len(arm)):
         if adaptive[t]:
             best = least_best(estimates[t], open[t])
