@@ -13,7 +13,7 @@ from trialbandit.estimators.decay import STEEPEST, decay
 from trialbandit.estimators.moments import pooled_variance
 
 _WEIGHT, _EXPONENT, _FACTOR, _ERRORS = range(4)
-_NEGLIGIBLE = 1e-20  # such a weight counts as 0; its exponent is kept, so that it can recover
+_NEGLIGIBLE = 4e-18  # such a weight counts as 0; its exponent is kept, so that it can recover
 _FAR = 1e6
 _STALE = -1.0
 
