@@ -5,16 +5,19 @@ import os
 from trialbandit.engine.allocator import Allocator
 
 _MOST_TRIALS = 1024  # enough for Python's share of a step to be small
-_FEW_TRIALS = 384  # long trials get more memory to reach this many, or Python's share would grow with their length
-_RULE_MEMORY = 72 * 2**20  # with more state than this, a rule waits on memory for longer than a larger batch saves
+_CACHE = 24 * 2**20  # where a step touches more than this, waiting on memory costs more than a larger batch saves
+_FEW_TRIALS = 128  # for a rule that touches all its state; a lighter one needs more, or Python's share would be large
 _MEMORY = 300 * 2**20
 
 
 def trials_at_once(one: Allocator, beside: int) -> int:
-    """For trials like this `one`, each with so many bytes `beside` its allocator."""
-    size = one.nbytes + beside
-    ample = min(_MEMORY // size, _RULE_MEMORY // max(one.rule.nbytes, 1), _MOST_TRIALS)
-    return max(ample, min(max(_most_memory(), _MEMORY) // size, _FEW_TRIALS), 1)
+    """For trials like this `one`, each with so many bytes `beside` its allocator.
+
+    Long trials get more than the usual memory, if they need it to reach a few.
+    """
+    size, touched = one.nbytes + beside, one.rule.touches
+    ample = min(_MEMORY // size, int(_CACHE / max(touched * one.rule.nbytes, 1)), _MOST_TRIALS)
+    return max(ample, min(max(_most_memory(), _MEMORY) // size, round(_FEW_TRIALS / touched)), 1)
 
 
 def _most_memory() -> int:

@@ -34,6 +34,8 @@ class Rule(Batched, ABC):
     """Where the rule may close arms; None if it never does."""
     evidence: ClassVar[str] = "statistic"
     """What reports call the statistic of its eliminations."""
+    touches: ClassVar[float] = 1 / 3
+    """Roughly the share of its state that one patient touches. It sets the size of a batch, and no result."""
 
     @abstractmethod
     def probabilities(self, patient: int, x: Patients, open: Bools) -> Floats:

@@ -100,6 +100,7 @@ class SurfaceThompsonSettings(EliminatingSettings):
 
 class SurfaceThompson(Rule):
     evidence = "posterior SDs behind"
+    touches = 1.0
 
     def __init__(self, settings: SurfaceThompsonSettings, context: Context, trials: int) -> None:
         self.settings, self.context = settings, context
