@@ -7,6 +7,7 @@ from trialbandit.engine.allocator import Allocator
 _MOST_TRIALS = 1024  # enough for Python's share of a step to be small
 _CACHE = 24 * 2**20  # where a step touches more than this, waiting on memory costs more than a larger batch saves
 _FEW_TRIALS = 128  # for a rule that touches all its state; a lighter one needs more, or Python's share would be large
+_HEAVY = 256  # bytes of a rule's state a patient, from which its own work dwarfs Python's whatever it touches
 _MEMORY = 300 * 2**20
 
 
@@ -17,7 +18,8 @@ def trials_at_once(one: Allocator, beside: int) -> int:
     """
     size, touched = one.nbytes + beside, one.rule.touches
     ample = min(_MEMORY // size, int(_CACHE / max(touched * one.rule.nbytes, 1)), _MOST_TRIALS)
-    return max(ample, min(max(_most_memory(), _MEMORY) // size, round(_FEW_TRIALS / touched)), 1)
+    few = _FEW_TRIALS if one.rule.nbytes > _HEAVY * one.context.patients else round(_FEW_TRIALS / touched)
+    return max(ample, min(max(_most_memory(), _MEMORY) // size, few), 1)
 
 
 def _most_memory() -> int:
