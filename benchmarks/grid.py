@@ -21,7 +21,7 @@ SIZES = {
     "2,000, 10 arms, 6 covariates, delay": {"patients": 2000, "arms": 10, "covariates": 6, "delay": True},
     "1,000, 2 arms, 200 covariates": {"patients": 1000, "arms": 2, "covariates": 200},
 }
-SECONDS = 30
+SECONDS = 20
 """Roughly the most that one entry's measurement should take."""
 
 

@@ -6,6 +6,7 @@ python -m benchmarks.speed [targets] [grid] [commands] [scaling] [--only RULE ..
 
 import argparse
 import os
+from statistics import median
 
 PARTS = ("targets", "grid", "commands", "scaling")
 
@@ -24,7 +25,8 @@ def main():
     from benchmarks.timing import print_header, print_row
 
     if {"targets", "grid"} & set(parts):
-        times = {name: peers.seconds(trial) for name, trial in peers.PEERS.items()}
+        rounds = [{name: peers.seconds(trial, 3) for name, trial in peers.PEERS.items()} for _ in range(7)]
+        times = {name: median(found[name] for found in rounds) for name in peers.PEERS}
         print_header("The peers: CPU ms for one trial of `bumps`", *times)
         print_row(*(f"{1e3 * seconds:.0f}" for seconds in times.values()))
     if "targets" in parts:

@@ -69,5 +69,5 @@ def _default_rule(vw):
 
     eight = np.exp(np.mean([np.log(per_800(path, 256)) for path in sorted((CASES / "surfaces").glob("*.toml"))]))
     report("Default rule, eight surfaces, per 800 patients", eight, "Vowpal Wabbit", vw, 5)
-    wide = per_800(random_design({}, patients=800, arms=2, covariates=200), 16)
+    wide = per_800(random_design({}, patients=800, arms=2, covariates=200), 128)
     report("Default rule, 200 covariates", wide, "mabwiser", peers.seconds(peers.mabwiser, 1, covariates=200), 1)
