@@ -11,8 +11,9 @@ from benchmarks import peers
 from benchmarks.timing import cpu_seconds, print_header, print_row
 from trialbandit.estimators.registry import ESTIMATORS
 from trialbandit.policies.registry import RULES
-from trialbandit.simulation.batches import batch_size
+from trialbandit.simulation.batches import batch_size, run_batch
 from trialbandit.simulation.cell import Cell
+from trialbandit.simulation.runner import Runner
 
 SIZES = {
     "100 patients, 2 arms, no covariates": {"patients": 100, "arms": 2, "covariates": 0},
@@ -21,7 +22,7 @@ SIZES = {
     "2,000, 10 arms, 6 covariates, delay": {"patients": 2000, "arms": 10, "covariates": 6, "delay": True},
     "1,000, 2 arms, 200 covariates": {"patients": 1000, "arms": 2, "covariates": 200},
 }
-SECONDS = 20
+SECONDS = 24
 """Roughly the most that one entry's measurement should take."""
 
 
@@ -64,24 +65,25 @@ def peak_megabytes():
 
 
 def measure(design):
-    """CPU seconds a patient, and peak MB, over a full batch; or over part of one, if that would take too long.
+    """CPU seconds a patient, and peak MB, for one more batch of a study; or part of one, if that would take too long.
 
-    A quick measurement is the least of three.
+    A quick batch is repeated, and the least counts. A study's first batch also pays for getting its memory.
     """
     protocol, patients = trialbandit.load(design), design["trial"]["patients"]
-    pilot = design | {"trial": {"patients": min(patients, 400)}}
+    pilot = trialbandit.load(design | {"trial": {"patients": min(patients, 400)}})
 
     def seconds(study, replicates):
-        return cpu_seconds(lambda: trialbandit.simulate(study, replicates=replicates, workers=1))
+        return cpu_seconds(lambda: run_batch(Cell(study, "s", "p", range(replicates), profiled=False)))
 
-    _, one, five = (seconds(pilot, replicates) for replicates in (1, 1, 5))  # the first compiles
-    each = max(five - one, 1e-4) / 4 * patients / pilot["trial"]["patients"]
-    replicates = int(np.clip(SECONDS / each, 2, batch_size(Cell(protocol, "s", "p", range(1)))))
-    peak_megabytes()
-    taken = [seconds(protocol, replicates)]
-    while len(taken) < 3 and sum(taken) < SECONDS / 6:
-        taken.append(seconds(protocol, replicates))
-    return min(taken) / replicates / patients, peak_megabytes()
+    with Runner(workers=1):
+        _, one, nine = (seconds(pilot, replicates) for replicates in (1, 1, 9))  # the first compiles
+        each = max(nine - one, 1e-4) / 8 * patients / pilot.trial.patients
+        replicates = int(np.clip(SECONDS / each, 2, batch_size(Cell(protocol, "s", "p", range(1)))))
+        peak_megabytes()
+        taken = [seconds(protocol, replicates)]
+        while len(taken) < 3 and sum(taken) < SECONDS / 3:
+            taken.append(seconds(protocol, replicates))
+        return min(taken) / replicates / patients, peak_megabytes()
 
 
 def run(times, only=None, seed=0):
