@@ -19,9 +19,15 @@ def inert(text: str) -> str:
 def write_csv(
     table: "pd.DataFrame", target: Path | TextIO, float_format: str | None = None, *, header: bool = True
 ) -> None:
+    import numpy as np
+
     table = table.rename(columns=inert)
     for column in table.select_dtypes(exclude=["number", "bool"]):
         changed = {v: inert(v) for v in table[column].unique() if isinstance(v, str) and inert(v) != v}
         if changed:
             table[column] = table[column].astype(object).replace(changed)
-    table.to_csv(target, index=False, header=header, lineterminator="\n", float_format=float_format)
+    if float_format:
+        for column in table.select_dtypes("float"):  # pandas would format each cell, and most values recur
+            codes, values = (table[column] + 0.0).factorize()
+            table[column] = np.array([*(float_format % value for value in values.tolist()), ""], dtype=object)[codes]
+    table.to_csv(target, index=False, header=header, lineterminator="\n")
