@@ -71,6 +71,7 @@ def _add(
 
 @kernel(inline=True)
 def _add_multiple(total: Floats, factor: float, x: Floats, size: int) -> None:
+    """Like `linalg.add_scaled` on a slice, which makes this analysis a seventh slower on rows so short."""
     for k in range(size):
         total[k] += factor * x[k]
 

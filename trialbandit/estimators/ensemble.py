@@ -84,6 +84,7 @@ class Ensemble(Learner):
         means = self.workspace.moments.mean
         shape = points.shape
         predictions = np.empty((self.size, *shape, means.shape[1]))
+        # numpy is slow to broadcast over the points, since the axis after them is so short.
         predictions[:] = means[:, None].repeat(shape[1], axis=1) if shape[1] > 1 else means[:, None]
         for member, rows in zip(self.members, self._rows, strict=True):
             if self._wanted is None:
